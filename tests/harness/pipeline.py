@@ -125,7 +125,7 @@ class Pipeline:
     def close(self) -> None:
         try:
             for process in self.running:
-                process.kill()
+                process.end()
         finally:
             shutil.rmtree(self.directory)
 

@@ -1,5 +1,6 @@
 """One run of pgbq, with its output in files."""
 
+import contextlib
 import re
 import signal
 import subprocess
@@ -75,6 +76,16 @@ class Process:
     def kill(self) -> None:
         self.signal(signal.SIGKILL)
         self.wait(expect=None)
+
+    def end(self) -> None:
+        """From any state. It is asked first, so that a crash on the way out is seen."""
+        for _ in range(2):
+            self.signal(signal.SIGTERM)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._child.wait(0.5)
+                self.wait(expect=None)
+                return
+        self.kill()
 
     def __str__(self) -> str:
         state = "" if self.status is None else f" ended with status {self.status}"

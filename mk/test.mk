@@ -43,8 +43,7 @@ run-fuzz: $(FUZZERS:%=$(BUILD)/tests/fuzz/%)
 $(BUILD)/tests/fuzz/fuzz_%: $(BUILD)/tests/fuzz/fuzz_%.o $(BUILD)/libpgbq.a
 	$(LINK) -fsanitize=fuzzer -o $@ $^ $(PGBQ_LIBS)
 
-# The counts are written by an exit handler, which _exit() would skip.
-COVERAGE = BUILD=$(BUILD)/coverage CFLAGS='-O0 -g --coverage -fprofile-update=atomic -D_exit=exit'
+COVERAGE = BUILD=$(BUILD)/coverage CFLAGS='-O0 -g --coverage -fprofile-update=atomic -include tools/coverage.h'
 
 coverage: deps-test
 	@mkdir -p $(BUILD)/coverage && find $(BUILD)/coverage -name '*.gcda' -delete

@@ -52,7 +52,7 @@ static json_t *describe(const struct settings *settings, struct state *state,
     if (state->header.gap)
         json_object_set_new(snapshot, "error", json_string(state->header.gap));
     VEC_EACH(entry, state->entries)
-        snapshot_add_table(snapshot, entry, delivered);
+        snapshot_add_table(snapshot, entry, header_complete_at(&state->header, delivered));
     return snapshot;
 }
 

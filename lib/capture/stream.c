@@ -14,6 +14,7 @@
  * lets the kernel merge them, which saves both sides most of their work. */
 #define REST_MILLISECONDS 2
 #define BUSY_WITHIN (4 * MILLISECOND)
+#define SILENT_TIMEOUTS 8
 /* Read in one go, before the loop's other work gets its turn. */
 #define TURN_BYTES (512 * KIB)
 
@@ -26,7 +27,7 @@ struct stream {
     uv_poll_t poll;
     uv_timer_t rest, status;
     int open_handles;
-    int64_t timeout, heard_at;
+    int64_t timeout, heard_at, excused_at;
     bool paused, failed;
     char *declined;
     int declined_len;
@@ -171,8 +172,10 @@ static void on_status_due(uv_timer_t *timer)
 {
     struct stream *stream = timer->data;
     if (stream->paused)
-        stream->heard_at = clock_steady();
-    if (clock_steady() - stream->heard_at < STREAM_SILENCE_FACTOR * stream->timeout) {
+        stream_excuse_silence(stream);
+    int64_t alive_at =
+        stream->heard_at > stream->excused_at ? stream->heard_at : stream->excused_at;
+    if (clock_steady() - alive_at < SILENT_TIMEOUTS * stream->timeout) {
         /* The reply also says how far the server has read past changes that are not ours. */
         send_status(stream, !stream->paused);
         return;
@@ -239,6 +242,11 @@ void stream_resume(struct stream *stream)
         return;
     stream->paused = false;
     uv_timer_start(&stream->rest, on_rested, 0, 0);
+}
+
+void stream_excuse_silence(struct stream *stream)
+{
+    stream->excused_at = clock_steady();
 }
 
 void stream_confirm(struct stream *stream, uint64_t lsn)

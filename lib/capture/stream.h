@@ -8,9 +8,6 @@
 
 #include "postgres/conn.h"
 
-/* Decoding a large transaction can keep the server silent for this many timeouts. */
-#define STREAM_SILENCE_FACTOR 20
-
 /* None of these may close the stream. */
 struct stream_events {
     /* False to be given the same message again after stream_resume(). */
@@ -30,6 +27,8 @@ void stream_close(struct stream *stream);
 
 bool stream_is_paused(const struct stream *stream);
 void stream_resume(struct stream *stream);
+/* The server has just been seen at work, as on a large transaction: its silence is no failure. */
+void stream_excuse_silence(struct stream *stream);
 /* Lets the slot move up to here. */
 void stream_confirm(struct stream *stream, uint64_t lsn);
 

@@ -9,13 +9,14 @@
 
 #include "base/units.h"
 #include "capture/backlog.h"
-#include "capture/stream.h"
 #include "control/parts.h"
 
 #define PARCEL_BYTES (256 * KIB)
 
 enum {
-    PARCELS_AHEAD = 4
+    PARCELS_AHEAD = 4,
+    /* A step sends nothing until all of it is decoded. The stream takes over from a slower one. */
+    TIMEOUTS_PER_STEP = 20,
 };
 
 struct label {
@@ -99,7 +100,7 @@ static int read_backlog(struct job *job, void *tools)
     struct catch_up *self = (struct catch_up *)job;
     struct pg pg = ((struct tools *)tools)->pg;
     pg.purpose = PG_DECODER;
-    pg.timeout = STREAM_SILENCE_FACTOR * pg.settings->source_timeout;
+    pg.timeout = TIMEOUTS_PER_STEP * pg.settings->source_timeout;
     self->cancel = pg.cancel;
     self->patience = pg.settings->source_timeout;
 

@@ -107,21 +107,24 @@ enum extent {
 static enum extent extent_of(const struct plan *plan, const struct message *message,
                              uint64_t commit)
 {
-    bool partitioned = false, any_hit = false, any_spared = false, all_hit = true;
+    bool any_hit = false, any_spared = false, all_hit = true, root_hit = false;
+    bool *hits = MEM_ARRAY(bool, plan->parts.count);
+    VEC_EACH(oid, message->truncated) {
+        const struct plan_part *part = plan_part_find(plan, *oid);
+        if (part)
+            hits[part - plan->parts.items] = true;
+        root_hit |= *oid == plan->oid;
+    }
     VEC_EACH(part, plan->parts) {
-        bool hit = false;
-        VEC_EACH(oid, message->truncated)
-            hit |= *oid == part->oid;
-        if (hit && !part->leaf && part->oid == plan->oid)
-            return EXTENT_ALL;
-        partitioned |= !part->leaf;
+        bool hit = hits[part - plan->parts.items];
         if (part->until != 0 && part->until <= commit)
             continue;
         any_hit |= hit && !part->empty;
         any_spared |= !hit && part->leaf && !part->empty;
         all_hit &= hit || !part->leaf;
     }
-    if (!partitioned || all_hit || (any_hit && !any_spared))
+    free(hits);
+    if (!plan_is_partitioned(plan) || root_hit || all_hit || (any_hit && !any_spared))
         return EXTENT_ALL;
     return any_hit ? EXTENT_SOME : EXTENT_NOTHING;
 }

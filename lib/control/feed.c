@@ -311,6 +311,8 @@ void feed_note_slot(struct pipeline *pipeline)
         self->sql_from = self->setbacks = 0;
     if (self->stream == NULL || self->failed || stream_is_paused(self->stream))
         return;
+    if (pipeline->slot.holder_is_busy)
+        stream_excuse_silence(self->stream);
     /* The server may have given up on a connection that looks open from here. One pulse can be
      * older than the stream. */
     self->strange_pulses = pipeline->slot.holder == 0 ? self->strange_pulses + 1 : 0;

@@ -107,7 +107,7 @@ void table_assess(struct table *table)
         return;
     announce(table, state, failure);
     if (entry->state == TABLE_STREAMING)
-        entry->complete_at = table_delivered(table).time;
+        entry->complete_at = table_complete_at(table);
     entry->state = state;
     str_set(&entry->cause, cause);
     table->assessed = true;

@@ -51,14 +51,6 @@ void owners_free(struct owners *owners)
     owners->any_partitioned = false;
 }
 
-static bool is_partitioned(const struct plan *plan)
-{
-    VEC_EACH(part, plan->parts)
-        if (!part->leaf)
-            return true;
-    return false;
-}
-
 struct table *owners_find(const struct owners *owners, const struct relation *relation,
                           uint64_t commit, uint64_t *valid_until)
 {
@@ -67,7 +59,7 @@ struct table *owners_find(const struct owners *owners, const struct relation *re
     const struct plan_part *part = plan ? plan_part_find(plan, relation->oid) : NULL;
     /* What a renamed table does under its new name is the new name's. */
     if (part && commit < part->until &&
-        (is_partitioned(plan) ||
+        (plan_is_partitioned(plan) ||
          (str_equal(plan->schema, relation->schema) && str_equal(plan->table, relation->name)))) {
         *valid_until = part->until < *valid_until ? part->until : *valid_until;
         return former;

@@ -89,6 +89,17 @@ void owners_free(struct owners *owners);
 struct table *owners_find(const struct owners *owners, const struct relation *relation,
                           uint64_t commit, uint64_t *valid_until);
 
+/* partitions.c */
+struct detachments;
+/* For a change to a relation that was gone before any survey saw it. */
+void partitions_mourn_dropped(struct pipeline *pipeline, const struct relation *relation,
+                              const struct position *at);
+/* Before the survey's tables are planned. earlier are the previous survey's. */
+void partitions_mourn_detached(struct pipeline *pipeline, const struct detachments *detachments,
+                               const struct detachments *earlier);
+/* For a change to a part that may have been taken for empty. */
+void partitions_note_used(struct table *table, uint32_t oid);
+
 /* router.c: pgoutput messages to tables. */
 struct router *router_new(struct pipeline *pipeline);
 void router_free(struct router *router);

@@ -45,7 +45,7 @@ json_t *report_snapshot(const struct pipeline *pipeline)
 
     VEC_EACH(item, pipeline->tables) {
         const struct table *table = *item;
-        json_t *json = snapshot_add_table(snapshot, &table->entry, table_delivered(table));
+        json_t *json = snapshot_add_table(snapshot, &table->entry, table_complete_at(table));
         json_t *rows = json_object();
         for (enum op op = 0; op < OP_COUNT; op++)
             if (table->rows[op] > 0)

@@ -44,7 +44,7 @@ static void mark(struct table *table, bool in_place)
     table_owe(table, &(struct copy_request){refresh ? COPY_REFRESH : COPY_REBUILD,
                                             "a resync was asked for", UINT64_MAX, .forced = true});
     if (entry->state == TABLE_STREAMING)
-        entry->complete_at = table_delivered(table).time;
+        entry->complete_at = table_complete_at(table);
     if (entry->shown_generation != 0) {
         entry->state = TABLE_STALE;
         str_set(&entry->cause, entry->copy.cause);

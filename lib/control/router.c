@@ -110,42 +110,10 @@ static bool is_in_doubt(const struct router *self, const struct route *route)
            !(str_equal(plan->schema, relation->schema) && str_equal(plan->table, relation->name));
 }
 
-/* A partition that came and went between two surveys is no part of any plan. A log that it could
- * have belonged to has a gap. */
-static void mourn(struct router *self, const struct route *route)
+/* Whether it is newer than the last survey, or was gone by then. */
+static bool is_unknown(const struct router *self, const struct route *route)
 {
-    const struct position *at = &self->change.position;
-    struct binding binding = {0};
-    if (map_get(&self->owners.listed, MAP_KEY(route->relation->oid)))
-        return;
-    VEC_EACH(item, self->pipeline->tables) {
-        const struct entry *entry = &(*item)->entry;
-        if (entry->plan == NULL || !entry->plan->keeps_history || !entry->plan->source ||
-            entry->plan->source->parts.items->kind != 'p' || !entry->born ||
-            position_compare(at, &entry->rebuilt_at) < 0 || entry->copy.kind == COPY_REBUILD)
-            continue;
-        binding_make(&binding, entry->plan, route->relation, at->commit);
-        if (binding.fault == BINDING_SOUND)
-            table_rebuild(*item, "a partition was created and dropped before pgbq saw it");
-    }
-    free(binding.targets);
-}
-
-/* A partition that was taken for empty has rows after all. */
-static void note_used(struct table *table, uint32_t oid)
-{
-    const struct plan_part *part = plan_part_find(table->entry.plan, oid);
-    if (part == NULL || !part->empty)
-        return;
-    bool gone = part->until != 0;
-    struct plan *plan = plan_copy(table->entry.plan, table->pipeline->settings);
-    plan_part_find(plan, oid)->empty = false;
-    table_set_plan(table, plan);
-    plan_unref(plan);
-    table->plan_changed = true;
-    table_changed(table);
-    if (gone && !table->entry.plan->options->keep_partition_drop)
-        table_rebuild(table, "a partition was detached or dropped");
+    return route->table == NULL && !map_get(&self->owners.listed, MAP_KEY(route->relation->oid));
 }
 
 /* False while it waits for a survey. */
@@ -164,8 +132,8 @@ static bool resolve(struct router *self, struct route *route, bool has_rows)
         self->awaited_survey = route->survey;
         if (!survey_is_done(pipeline, route->survey))
             return false;
-        if (table == NULL && !route->hinted)
-            mourn(self, route);
+        if (is_unknown(self, route) && !route->hinted)
+            partitions_mourn_dropped(pipeline, route->relation, &self->change.position);
         route->hinted |= table == NULL;
     }
     if (!has_rows)
@@ -176,15 +144,15 @@ static bool resolve(struct router *self, struct route *route, bool has_rows)
     route->since = part ? part->since : 0;
     route->usable = part && table->planned && table->problem == NULL;
     if (route->usable) {
-        note_used(table, route->relation->oid);
+        partitions_note_used(table, route->relation->oid);
         binding_make(&route->binding, table->entry.plan, route->relation, commit);
         route->usable = binding_usable(&route->binding, table->entry.plan, commit);
         if (route->binding.valid_until < route->valid_until)
             route->valid_until = route->binding.valid_until;
     }
     /* A column may have been dropped, or a table added: neither need hold anything up. */
-    bool is_new = table == NULL && !map_get(&self->owners.listed, MAP_KEY(route->relation->oid));
-    if (!route->hinted && (is_new || (route->usable && route->binding.lacks_columns))) {
+    if (!route->hinted &&
+        (is_unknown(self, route) || (route->usable && route->binding.lacks_columns))) {
         route->hinted = true;
         survey_soon(pipeline, 0);
     }

@@ -11,6 +11,8 @@
 struct surveyor {
     struct map known; /* a running survey reads it */
     struct oids xids; /* the next one must see these transactions */
+    struct detachments detachments;
+    int64_t seen_until; /* for the header, once the tables have acted on it */
     uint64_t begun, finished;
     bool wanted, running;
     int64_t due_at, retry_at;
@@ -75,10 +77,16 @@ static void note_success(struct pipeline *pipeline, struct survey_task *task)
     bool first = self->finished == 0;
     self->finished = self->begun;
     int64_t wait = pipeline->settings->poll_interval;
-    if (replan_tables(pipeline, &task->outcome))
+    partitions_mourn_detached(pipeline, &task->survey.detachments, &self->detachments);
+    free(self->detachments.items);
+    self->detachments = task->survey.detachments;
+    task->survey.detachments = (struct detachments){0};
+    if (replan_tables(pipeline, &task->outcome)) {
         str_set(&pipeline->header.horizon, task->survey.horizon);
-    else if (wait > RETRY_AFTER)
+        self->seen_until = task->survey.time;
+    } else if (wait > RETRY_AFTER) {
         wait = RETRY_AFTER;
+    }
     self->due_at = clock_steady() + wait;
     if (first)
         pipeline_surveyed(pipeline);
@@ -102,9 +110,24 @@ static void done(struct job *job)
     free(task);
 }
 
+/* A table that the survey found stale has by now noted up to when it was complete. */
+static void vouch(struct pipeline *pipeline)
+{
+    struct header *header = &pipeline->header;
+    VEC_EACH(table, pipeline->tables)
+        if ((*table)->entry.state == TABLE_STREAMING && (*table)->entry.doubted_xid != 0)
+            return;
+    if (header->surveyed_at <= pipeline->last_commit_at)
+        checkpointer_note_change(pipeline);
+    header->surveyed_at = pipeline->surveyor->seen_until;
+    pipeline->surveyor->seen_until = 0;
+}
+
 void surveyor_turn(struct pipeline *pipeline)
 {
     struct surveyor *self = pipeline->surveyor;
+    if (self->seen_until != 0)
+        vouch(pipeline);
     if (self->running || (self->finished == 0 && !self->wanted))
         return;
     int64_t due = self->wanted ? self->retry_at : self->due_at;
@@ -150,6 +173,7 @@ struct surveyor *surveyor_new(void)
 void surveyor_free(struct surveyor *self)
 {
     map_free(&self->known, free);
+    free(self->detachments.items);
     free(self->xids.items);
     free(self);
 }

@@ -117,6 +117,11 @@ struct progress table_delivered(const struct table *table)
     return account_floor(&table->account, table->pipeline->read);
 }
 
+int64_t table_complete_at(const struct table *table)
+{
+    return header_complete_at(&table->pipeline->header, table_delivered(table));
+}
+
 void trouble_note(struct trouble *trouble, const struct err *err, bool lasting)
 {
     if (trouble->err == NULL) {

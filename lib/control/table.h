@@ -92,6 +92,8 @@ void table_forget_format(struct table *table);
 /* The present generation as a resource path. The caller frees it. */
 char *table_path(const struct table *table);
 struct progress table_delivered(const struct table *table);
+/* While it is streaming. */
+int64_t table_complete_at(const struct table *table);
 
 void trouble_note(struct trouble *trouble, const struct err *err, bool lasting);
 void trouble_clear(struct trouble *trouble);

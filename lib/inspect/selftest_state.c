@@ -35,7 +35,8 @@ static const char *default_stream(struct lab *lab, const char *table)
 
 static int write_checkpoint(struct lab *lab, const struct checkpoint_id *id, struct err *err)
 {
-    struct header header = {.stored = {.lsn = (uint64_t)id->number, .time = id->number}};
+    struct header header = {.stored = {.lsn = (uint64_t)id->number, .time = id->number},
+                            .surveyed_at = id->number};
     struct entry entry = {.id = 1, .schema = "s", .table = "t", .state = TABLE_STREAMING};
     struct row_format *format = store_format();
     struct buf rows = {0};

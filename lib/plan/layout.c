@@ -86,6 +86,37 @@ static int choose_key(struct draft *draft, struct err *err)
     return 0;
 }
 
+static bool key_was_retyped(const struct draft *draft, const struct key *key)
+{
+    VEC_EACH(index, *key) {
+        const struct plan_column *now = &draft->plan->columns.items[*index];
+        const struct plan_column *before =
+            *index < draft->previous->columns.count ? &draft->previous->columns.items[*index] : now;
+        if (before->type_oid != now->type_oid || before->typmod != now->typmod)
+            return true;
+    }
+    return false;
+}
+
+/* Under identity FULL, if only for a while, changes go on without the constraint. Two rows that
+ * shared a key meanwhile were one in BigQuery. */
+static void judge_uniqueness(struct draft *draft)
+{
+    const struct plan *plan = draft->plan;
+    if (!draft->same_relation || plan->identity != IDENTITY_KEY ||
+        draft->choice.key == &draft->options->key)
+        return;
+    VEC_EACH(now, draft->source->parts) {
+        const struct plan_part *before = plan_part_find(draft->previous, now->oid);
+        if (before == NULL || before->key_constraints == now->key_constraints ||
+            (now->parent != 0 && !plan->key_per_part))
+            continue;
+        /* ALTER TYPE makes the constraint anew by itself. */
+        if (now->identity_full || !key_was_retyped(draft, plan_key(plan, now->oid)))
+            draft_need(draft, COPY_REFRESH, "its key was dropped and added again");
+    }
+}
+
 static int choose_partitioning(struct draft *draft, struct err *err)
 {
     struct plan *plan = draft->plan;
@@ -156,6 +187,7 @@ int draft_layout(struct draft *draft, struct err *err)
     if (choose_key(draft, err) != 0 || choose_partitioning(draft, err) != 0 ||
         choose_clustering(draft, err) != 0)
         return -1;
+    judge_uniqueness(draft);
     str_set(&plan->kms_key, draft->options->kms_key);
 
     size_t columns = OWN_COLUMNS;

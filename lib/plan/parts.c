@@ -12,6 +12,9 @@ static void doubt_storage(struct draft *draft, const struct source_part *part)
     uint32_t *doubted = &draft->step->doubted_xid;
     if (*doubted != 0 && *doubted != part->version)
         draft_need(draft, COPY_REBUILD, "partitions were truncated or rewritten");
+    /* A TRUNCATE in the stream does not account for rows that a rewrite brought in after it. */
+    if (part->bytes > 0 && !part->began_empty)
+        draft_need(draft, COPY_REBUILD, "it was reloaded outside the stream");
     *doubted = part->version;
 }
 
@@ -101,6 +104,7 @@ void draft_parts(struct draft *draft)
         part->filenode = now->filenode;
         part->membership = now->membership;
         part->attachment = now->attachment;
+        part->key_constraints = now->key_constraints;
         part->leaf = part_is_leaf(now);
         part->empty &= now->bytes == 0;
         part->until = 0;

@@ -163,6 +163,14 @@ struct plan_part *plan_part_add(struct plan *plan, uint32_t oid)
     return part;
 }
 
+bool plan_is_partitioned(const struct plan *plan)
+{
+    VEC_EACH(part, plan->parts)
+        if (!part->leaf)
+            return true;
+    return false;
+}
+
 const struct key *plan_key(const struct plan *plan, uint32_t part)
 {
     const struct plan_part *found = plan->key_per_part ? plan_part_find(plan, part) : NULL;

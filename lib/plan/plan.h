@@ -67,6 +67,7 @@ struct plan_part {
     uint32_t filenode;
     uint64_t membership;
     uint64_t attachment;
+    uint64_t key_constraints;
     bool leaf;
     bool empty;     /* never seen with a row, so it can go without a copy */
     uint64_t since; /* changes under its own OID before this LSN are left to a copy */
@@ -133,6 +134,7 @@ char *plan_physical_name(const struct plan *plan, uint32_t generation);
 struct plan_part *plan_part_find(const struct plan *plan, uint32_t oid);
 /* Adds a part, which is not there yet, in its place. */
 struct plan_part *plan_part_add(struct plan *plan, uint32_t oid);
+bool plan_is_partitioned(const struct plan *plan);
 /* The key of the rows in one part. */
 const struct key *plan_key(const struct plan *plan, uint32_t part);
 bool key_contains(const struct key *key, size_t column);

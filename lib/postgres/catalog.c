@@ -20,7 +20,10 @@ static const char read_parts[] =
     "  WHERE s.attrelid = c.oid AND s.attnum = -1),"
     " age(c.xmin) BETWEEN 0 AND age(nullif($2, '')::xid8::xid),"
     " (SELECT xmin FROM pg_inherits WHERE inhrelid = c.oid AND c.relispartition),"
-    " (SELECT md5(pg_get_viewdef(c.oid)) WHERE c.relkind = 'v')"
+    " (SELECT md5(pg_get_viewdef(c.oid)) WHERE c.relkind = 'v'),"
+    " (SELECT sum(k.oid::int8) FROM pg_constraint k JOIN pg_index i ON i.indexrelid = k.conindid"
+    "  WHERE k.conrelid = c.oid AND i.indrelid = c.oid AND k.contype IN ('p', 'u')"
+    "  AND (i.indisprimary OR i.indisreplident))"
     " FROM pg_class c WHERE c.oid = ANY ($1::oid[])";
 
 static const char read_keys[] =
@@ -90,6 +93,7 @@ static void take_part(struct reading *reading, const PGresult *result, int row)
     part->bytes = pg_int(result, row, 6);
     part->rows = pg_int(result, row, 7);
     part->identity_full = pg_bool(result, row, 8);
+    part->key_constraints = (uint64_t)pg_int(result, row, 15);
     part->born_attached = pg_bool(result, row, 11);
     part->attachment = part->parent ? (uint64_t)pg_int(result, row, 13) : 0;
     if (pg_bool(result, row, 12) && part->bytes > 0 && part->readable && !part->hides_rows &&
@@ -169,15 +173,16 @@ static int resolve_types(struct pg *pg, struct source_table **tables, size_t cou
     return rc;
 }
 
-/* VACUUM FULL keeps each row's xmin. TRUNCATE, ALTER TABLE and SET LOGGED leave no old one. */
-static int look_for_old_rows(struct pg *pg, struct source_part *part, const char *horizon,
-                             struct err *err)
+/* VACUUM FULL keeps each row's xmin. TRUNCATE, ALTER TABLE and SET LOGGED leave no old one; the
+ * last two write theirs before the table's row in the catalog. */
+static int date_rows(struct pg *pg, struct source_part *part, const char *horizon, struct err *err)
 {
     struct buf sql = {0};
-    buf_add_str(&sql, "SELECT bool_or(age(xmin) > age($1::xid8::xid))"
-                      " FROM (SELECT xmin FROM ONLY ");
+    buf_add_str(&sql, "SELECT bool_or(age(r.xmin) > age($1::xid8::xid)), NOT coalesce(bool_or("
+                      "r.xmin = c.xmin AND r.cmin::text::int8 <= c.cmin::text::int8), false)"
+                      " FROM (SELECT xmin, cmin FROM ONLY ");
     sql_add_relation(&sql, part->schema, part->name);
-    buf_add_str(&sql, " LIMIT 1000) first_rows");
+    buf_printf(&sql, " LIMIT 1000) r, pg_class c WHERE c.oid = %u", part->oid);
     if (pg_run(pg, "SAVEPOINT probe", err) != 0) {
         buf_free(&sql);
         return -1;
@@ -185,6 +190,7 @@ static int look_for_old_rows(struct pg *pg, struct source_part *part, const char
     /* A failure only costs a copy that might have been spared. */
     PGresult *result = pg_query(pg, err, buf_str(&sql), horizon, NULL);
     part->keeps_old_rows = result && pg_bool(result, 0, 0);
+    part->began_empty = result && pg_bool(result, 0, 1);
     PQclear(result);
     buf_free(&sql);
     return pg->conn ? pg_run(pg, "ROLLBACK TO probe; RELEASE probe", err) : -1;
@@ -201,7 +207,7 @@ static int read_some(struct reading *reading, const char *horizon, struct err *e
         take_rows(reading, pg_query(pg, err, read_missing, parts, NULL), take_missing) != 0)
         return -1;
     VEC_EACH(part, reading->rewritten_lately)
-        if (look_for_old_rows(pg, *part, horizon, err) != 0)
+        if (date_rows(pg, *part, horizon, err) != 0)
             return -1;
     /* Parents come before their partitions. */
     for (size_t i = 0; i < reading->count; i++)

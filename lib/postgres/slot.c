@@ -19,14 +19,13 @@ static const char read_slot[] =
     " s.active_pid, s.confirmed_flush_lsn, s.restart_lsn, coalesce(s.safe_wal_size, -1),"
     " j ->> 'failover' = 'true' AND current_setting('synchronized_standby_slots', true) <> '',"
     " CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn()"
-    "  ELSE pg_current_wal_flush_lsn() END, " MICROS(
-        "now()") ", pg_is_in_recovery(),"
-                 " ARRAY['*', lower(current_setting('application_name'))] && regexp_split_to_array("
-                 "  lower(current_setting('synchronous_standby_names')), '[ ,()\"]+')"
-                 "  AND current_setting('synchronous_standby_names') <> '' AND NOT "
-                 "pg_is_in_recovery()"
-                 " FROM (SELECT) one LEFT JOIN pg_replication_slots s ON s.slot_name = $1, "
-                 "to_jsonb(s) j";
+    "  ELSE pg_current_wal_flush_lsn() END, " WAL_TIME ", pg_is_in_recovery(),"
+    " ARRAY['*', lower(current_setting('application_name'))] && regexp_split_to_array("
+    "  lower(current_setting('synchronous_standby_names')), '[ ,()\"]+')"
+    "  AND current_setting('synchronous_standby_names') <> '' AND NOT pg_is_in_recovery(),"
+    " (SELECT coalesce(wait_event_type, '') NOT IN ('Client', 'Activity') AND state IS NOT NULL"
+    "  FROM pg_stat_get_activity(coalesce(s.active_pid, 0)))"
+    " FROM (SELECT) one LEFT JOIN pg_replication_slots s ON s.slot_name = $1, to_jsonb(s) j";
 
 int slot_read(struct pg *pg, struct slot *slot, struct err *err)
 {
@@ -38,6 +37,7 @@ int slot_read(struct pg *pg, struct slot *slot, struct err *err)
         .usable = pg_bool(result, 0, 1),
         .lost = pg_bool(result, 0, 2),
         .holder = (int)pg_int(result, 0, 3),
+        .holder_is_busy = pg_bool(result, 0, 12),
         .confirmed = pg_lsn(result, 0, 4),
         .restart = pg_lsn(result, 0, 5),
         .safe_bytes = pg_int(result, 0, 6),

@@ -9,7 +9,8 @@ struct slot {
     bool exists;
     bool usable; /* logical, for pgoutput, and in this database */
     bool lost;
-    int holder; /* a process ID, or 0 */
+    int holder;          /* a process ID, or 0 */
+    bool holder_is_busy; /* it is not waiting for its client, or for WAL */
     uint64_t confirmed;
     uint64_t restart;
     int64_t safe_bytes; /* WAL that can be written before it is lost; -1 if unlimited */

@@ -3,6 +3,7 @@
 #include "plan/identity.h"
 #include "postgres/catalog.h"
 #include "postgres/publication.h"
+#include "postgres/wal.h"
 
 /* Few enough locks for any max_locks_per_transaction, and none held for long. */
 enum {
@@ -81,15 +82,18 @@ static int read_tables(struct pg *pg, const struct survey_request *request, stru
     PGresult *began = pg_command(pg,
                                  "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;"
                                  "SET LOCAL lock_timeout = '250ms';"
-                                 "SELECT pg_snapshot_xmin(pg_current_snapshot())",
+                                 "SELECT pg_snapshot_xmin(pg_current_snapshot()), " WAL_TIME,
                                  err);
     if (began == NULL)
         return -1;
     survey->horizon = str_dup(pg_text(began, 0, 0));
+    survey->time = pg_int(began, 0, 1);
     PQclear(began);
     int rc = listing_read(pg, pg->settings, &survey->listing, err);
     if (rc == 0)
         rc = read_changed(pg, request, survey, err);
+    if (rc == 0 && request->horizon)
+        rc = detached_read(pg, request->horizon, &survey->detachments, err);
     pg_rollback(pg);
     return rc;
 }
@@ -222,6 +226,7 @@ void survey_free(struct survey *survey)
         source_table_unref(table->source);
     }
     free(survey->tables.items);
+    free(survey->detachments.items);
     free(survey->horizon);
     listing_free(&survey->listing);
     *survey = (struct survey){0};

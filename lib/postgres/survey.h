@@ -1,6 +1,7 @@
 /* survey.h: the selected tables as they are now, read only where they have changed. */
 #pragma once
 
+#include "postgres/detached.h"
 #include "postgres/listing.h"
 #include "record/source.h"
 
@@ -25,7 +26,9 @@ struct survey_request {
 struct survey {
     struct listing listing;
     VEC(struct surveyed) tables;
+    struct detachments detachments;
     char *horizon; /* the oldest transaction that it could not see */
+    int64_t time;  /* it saw every commit before this */
 };
 
 /* pg is a PG_READER with a server. Free the survey even after a failure. */

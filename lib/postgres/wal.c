@@ -41,7 +41,8 @@ static int await_true(struct pg *pg, const char *sql, const char *parameter, con
 
 int wal_now(struct pg *pg, struct moment *now, struct err *err)
 {
-    PGresult *result = pg_query(pg, err, "SELECT " WAL_END ", " MICROS("clock_timestamp()"), NULL);
+    PGresult *result =
+        pg_query(pg, err, "SELECT " WAL_END ", coalesce(" WAL_TIME ", " MICROS("now()") ")", NULL);
     if (result == NULL)
         return -1;
     *now = (struct moment){pg_lsn(result, 0, 0), pg_int(result, 0, 1)};

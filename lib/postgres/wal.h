@@ -9,6 +9,13 @@
     " ELSE pg_current_wal_insert_lsn() END"
 #define MICROS(time) "(extract(epoch FROM " time ") * 1000000)::int8"
 
+/* The time up to which the source has every commit, as of the transaction's start. A standby that
+ * is behind or cut off knows only of the last that it replayed: NULL if there was none. */
+#define WAL_TIME                                                                                   \
+    MICROS("CASE WHEN NOT pg_is_in_recovery() OR EXISTS (SELECT FROM pg_stat_wal_receiver)"        \
+           " AND pg_last_wal_replay_lsn() >= pg_last_wal_receive_lsn() THEN now()"                 \
+           " ELSE pg_last_xact_replay_timestamp() END")
+
 /* Every transaction that is visible by now committed before lsn. */
 struct moment {
     uint64_t lsn;

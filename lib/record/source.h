@@ -66,10 +66,12 @@ struct source_part {
     uint64_t attachment; /* changes if it, or a parent, is detached and attached again */
     bool born_attached;  /* created as a partition, so the stream has carried all its rows */
     bool keeps_old_rows; /* rewritten lately, but it still holds rows from before */
+    bool began_empty;    /* rewritten lately, and its rows came afterwards */
 
     bool identity_full;
     struct strings identity;    /* the replica identity's columns, if not full */
     struct strings primary_key; /* empty if there is none, or it is deferrable */
+    uint64_t key_constraints;   /* changes if either is dropped and added again */
 
     enum published published;
     unsigned listed_in;    /* the kinds of publication that list it by name, as a bit set */

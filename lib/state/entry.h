@@ -19,8 +19,15 @@ struct header {
     char *slot;             /* stored before it is created; NULL if nothing streams */
     struct progress stored; /* lsn is 0 until the slot exists */
     char *horizon;          /* of the last complete survey */
+    int64_t surveyed_at;    /* changes that send no rows have been looked for up to here */
     char *gap;              /* why the stream cannot go on, if only the stream could tell */
 };
+
+/* The source time up to which a streaming table is complete. */
+static inline int64_t header_complete_at(const struct header *header, struct progress delivered)
+{
+    return delivered.time < header->surveyed_at ? delivered.time : header->surveyed_at;
+}
 
 enum table_state {
     TABLE_STARTING,

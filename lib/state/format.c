@@ -44,7 +44,7 @@ static const struct member column_members[] = {
 static const struct member part_members[] = {
     PLAIN(UINT32, oid), PLAIN(UINT32, filenode), PLAIN(INT64, membership), PLAIN(BOOL, leaf),
     PLAIN(INT64, attachment), PLAIN(BOOL, empty), PLAIN(INT64, since), PLAIN(INT64, until),
-    LIST(key, UINT32, NULL), END};
+    LIST(key, UINT32, NULL), PLAIN(INT64, key_constraints), END};
 #undef OWNER
 
 #define OWNER struct plan
@@ -70,7 +70,7 @@ static const struct member header_members[] = {
     PLAIN(STRING, system), PLAIN(STRING, database), PLAIN(UINT32, timeline),
     PLAIN(BOOL, survives_failover), PLAIN(UINT32, era), PLAIN(STRING, slot),
     NESTED(stored, progress_members), PLAIN(STRING, horizon), PLAIN(STRING, gap),
-    END};
+    PLAIN(INT64, surveyed_at), END};
 #undef OWNER
 
 #define OWNER struct table_name

@@ -69,7 +69,7 @@ static void add_plan(json_t *table, const struct entry *entry)
     free(physical);
 }
 
-json_t *snapshot_add_table(json_t *snapshot, const struct entry *entry, struct progress delivered)
+json_t *snapshot_add_table(json_t *snapshot, const struct entry *entry, int64_t streamed_until)
 {
     json_t *table = json_object(), *runs = json_array();
     char *title = plan_title(entry->schema, entry->table);
@@ -82,7 +82,7 @@ json_t *snapshot_add_table(json_t *snapshot, const struct entry *entry, struct p
     json_object_set_new(table, "state", json_string(table_state_names[entry->state]));
     json_object_set_new(table, "cause", entry->cause ? json_string(entry->cause) : json_null());
     snapshot_set_time(table, "complete_at",
-                      entry->state == TABLE_STREAMING ? delivered.time : entry->complete_at);
+                      entry->state == TABLE_STREAMING ? streamed_until : entry->complete_at);
     json_object_set_new(table, "rescued", json_integer(entry->rescued));
     json_object_set_new(table, "rejected", json_integer(entry->rejected));
     VEC_EACH(run, entry->runs)

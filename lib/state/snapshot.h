@@ -22,7 +22,7 @@
  */
 json_t *snapshot_pipeline(const struct settings *settings, const struct header *header,
                           const struct slot *slot, struct progress delivered);
-/* Appends a table, and returns it, borrowed. */
-json_t *snapshot_add_table(json_t *snapshot, const struct entry *entry, struct progress delivered);
+/* Appends a table, and returns it, borrowed. streamed_until counts only if it is streaming. */
+json_t *snapshot_add_table(json_t *snapshot, const struct entry *entry, int64_t streamed_until);
 /* Does nothing if the time is 0. */
 void snapshot_set_time(json_t *object, const char *name, int64_t time);

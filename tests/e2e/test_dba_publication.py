@@ -140,6 +140,25 @@ def test_a_table_that_was_unlogged_for_a_while_is_copied_again(db, pgbq, mode):
     pgbq.sync()
 
 
+@pytest.mark.parametrize("then", ["", "insert into t values (3)"])
+def test_a_truncate_does_not_account_for_an_unlogged_reload(db, pgbq, mode, then):
+    db.sql("create table t(id int primary key); insert into t values (1)")
+    hand_over(db, pgbq, "for all tables")
+    pgbq.once()
+    db.sql("truncate t; alter table t set unlogged; insert into t values (2);"
+           "alter table t set logged;" + then)
+    pgbq.sync()
+
+
+def test_a_streamed_reload_needs_no_copy(db, pgbq, mode):
+    db.sql("create table t(id int primary key); insert into t values (1)")
+    hand_over(db, pgbq, "for all tables")
+    pgbq.once()
+    db.sql("truncate t; insert into t values (2)")
+    assert "copying table" not in pgbq.once().log
+    pgbq.assert_equal()
+
+
 def test_what_a_partition_did_before_it_was_attached_does_not_count(db, pgbq, mode):
     db.sql("create table hit(id int primary key) partition by list(id);"
            "create table h1 partition of hit for values in (1); insert into hit values (1)")

@@ -112,3 +112,20 @@ def test_a_major_upgrade_needs_no_copy(bq, mode, new_cluster, new_pipeline):
     db.sql("delete from t where id = 2; insert into t values (3)")
     pgbq.sync()
     assert bq.count("rows", generations("public_t")) == 4
+
+
+@pytest.mark.cluster()
+def test_a_table_is_no_fresher_than_the_standby_it_is_read_from(db, cluster, pgbq, new_cluster):
+    standby = new_cluster().follow(cluster, "standby")
+    db.sql("create table t(id int primary key); insert into t values (1)")
+    wait_replayed(pgbq, db, standby)
+    standby.sql("select pg_wal_replay_pause()")
+    pgbq.wait(lambda: standby.sql("select pg_get_wal_replay_pause_state()") == [("paused",)],
+              "the standby to pause")
+    before = db.value("select extract(epoch from now())::float8")
+    db.sql("insert into t values (2)")
+    pgbq.wait(lambda: standby.sql("select pg_last_wal_receive_lsn() > pg_last_wal_replay_lsn()")
+              [0][0], "the standby to fall behind")
+    pgbq.configure(source=Database(standby, db.name).conninfo(), capture="full")
+    pgbq.once()
+    assert before - 60 < pgbq.table("t")["complete_at"] <= before

@@ -56,6 +56,15 @@ SHAPES = {
         "create table t(id int primary key, v int); alter table t replica identity full;"
         "insert into t values (1, 1), (2, 2)",
         "update t set v = 5", "update t set id = 3 where id = 1", "delete from t where id = 2"],
+    "key_that_was_not_unique_for_a_while": [
+        "create table t(id int primary key, v int); alter table t replica identity full;"
+        "insert into t values (1, 1), (2, 2), (3, 3)",
+        "alter table t drop constraint t_pkey; update t set id = id + 1;"
+        "alter table t add primary key(id)"],
+    "renumbered_under_a_passing_identity": [
+        "create table t(id int primary key, v int); insert into t values (1, 1), (2, 2), (3, 3)",
+        "alter table t drop constraint t_pkey, replica identity full", "update t set id = id + 1",
+        "alter table t add primary key(id), replica identity default"],
     "identity_full_with_duplicates": [
         "create table t(v int, j json, f float8); alter table t replica identity full;"
         "insert into t values (1, '{}', 'NaN'), (1, '{}', 'NaN'), (1, '{}', 'NaN'),"

@@ -104,3 +104,33 @@ def test_keep_partition_drop_leaves_the_rows(db, pgbq, bq, mode):
     db.each("insert into hit values (3)", "drop table low", "insert into hit values (12)")
     pgbq.once()
     assert bq.select(pgbq.current("hit"), "id") == [(1,), (2,), (3,), (11,), (12,)]
+
+
+@pytest.mark.parametrize("partitions", [
+    "create table top partition of hit default",
+    "create table top partition of hit default partition by hash(id);"
+    "create table top0 partition of top for values with (modulus 1, remainder 0)",
+    "create table top(v text, id int primary key); alter table hit attach partition top default"])
+@pytest.mark.parametrize("end", ["alter table hit detach partition top", "drop table top"])
+def test_a_log_marks_a_partition_that_came_and_went_unseen(db, pgbq, bq, partitions, end):
+    db.sql(TABLE)
+    pgbq.configure(mode="append")
+    pgbq.once()
+    db.each(partitions, "insert into hit values (21, 'e')", end)
+    pgbq.sync("hit")
+    db.sql("insert into hit values (3)")
+    pgbq.sync("hit")
+    assert [row["_pgbq_op"] for row in bq.rows("public_hit")].count("RESET") == 1
+
+
+def test_a_table_like_a_log_is_not_taken_for_its_partition(db, pgbq, bq):
+    db.sql(TABLE + "; create table spare.old(like hit); create table spare.other(id int, n int)"
+           " partition by list(id); create table spare.part partition of spare.other default;"
+           "alter table hit attach partition spare.old default;"
+           "alter table hit detach partition spare.old")
+    pgbq.configure(mode="append")
+    pgbq.once()
+    db.each("create table twin(like hit including all); insert into twin values (1)",
+            "truncate spare.old", "alter table spare.other detach partition spare.part")
+    pgbq.sync("hit", "twin")
+    assert "RESET" not in [row["_pgbq_op"] for row in bq.rows("public_hit")]

@@ -1,8 +1,12 @@
 """Restarts, crashes, and connections that break."""
 
+import os
+import signal
 import subprocess
 
 import pytest
+
+from harness.postgres import SUPERUSER
 
 TABLE = "create table t(id int primary key); insert into t values (0)"
 
@@ -57,6 +61,42 @@ def test_a_frozen_connection_is_noticed_and_replaced(db, pgbq, bq, mode, new_pro
     proxy.thaw()
     assert_each_row_once(pgbq, bq)
     pgbq.wait(lambda: pgbq.get("/readyz")[0] == 200, "readiness")
+
+
+def walsender(db, pgbq):
+    return db.slot(pgbq.name)["active_pid"]
+
+
+def test_a_server_that_is_silent_because_it_is_busy_is_waited_for(db, pgbq):
+    db.sql(TABLE)
+    pgbq.configure(source_timeout="500ms", poll_interval="1h")
+    daemon = pgbq.start()
+    pgbq.sync()
+    # The walsender needs this catalog for the first change that it decodes.
+    writer, blocker = db.session(), db.session(user=SUPERUSER)
+    writer.sql("begin; insert into t values (1)")
+    blocker.sql("begin; lock table pg_publication_rel")
+    writer.sql("commit")
+    pgbq.wait(lambda: db.admin("select from pg_locks where not granted and pid = %s",
+                               walsender(db, pgbq)), "the walsender to be held up")
+    pgbq.assert_stays(lambda: "silent" not in daemon.log, "pgbq waits", seconds=5)
+    blocker.sql("commit")
+    pgbq.sync()
+
+
+def test_a_silent_stream_is_replaced(db, pgbq):
+    db.sql(TABLE)
+    pgbq.configure(source_timeout="500ms")
+    daemon = pgbq.start()
+    pgbq.sync()
+    frozen = walsender(db, pgbq)
+    os.kill(frozen, signal.SIGSTOP)
+    try:
+        pgbq.wait_log(daemon, "the server has been silent")
+    finally:
+        os.kill(frozen, signal.SIGCONT)
+    db.sql("insert into t values (1)")
+    pgbq.sync()
 
 
 def test_a_copy_outlives_its_connection(db, pgbq, mode, new_proxy):

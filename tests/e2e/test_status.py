@@ -167,3 +167,22 @@ def test_the_freshness_view_says_how_far_each_table_is_complete(db, pgbq, bq):
     assert committed - 0.001 <= until["t"] <= db.value("select extract(epoch from now())::float8")
     assert until["t"] - until["slow"] == pytest.approx(3600)
     assert until["s"] == pytest.approx(pgbq.table("s")["complete_at"], abs=0.002)
+
+
+def test_no_table_is_called_complete_past_a_migration_that_is_not_seen_yet(db, pgbq, bq):
+    def assert_incomplete():
+        view = bq.query("SELECT UNIX_MICROS(complete_until) AS until"
+                        f" FROM `{bq.full_name('_pgbq_freshness')}`").rows[0]["until"] / 1e6
+        assert max(view, pgbq.table("t")["complete_at"]) < migrated
+
+    db.sql(TABLE)
+    pgbq.configure(poll_interval="1h", recopy="manual")
+    daemon = pgbq.start()
+    pgbq.wait_state("t", "streaming")
+    db.sql("alter table t add extra int default 1")
+    migrated = db.value("select extract(epoch from now())::float8")
+    pgbq.wait(lambda: pgbq.status()["complete_at"] > migrated, "the stream to pass it")
+    daemon.stop()
+    assert_incomplete()
+    pgbq.once(expect=1)
+    assert_incomplete()

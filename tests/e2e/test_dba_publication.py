@@ -229,3 +229,39 @@ def test_a_table_is_stale_while_a_partition_is_unpublished(db, pgbq):
     assert "leaves out some of its partitions" in pgbq.once(expect=1).log
     db.sql("alter publication some_parts add table rest")
     pgbq.sync()
+
+
+def test_a_gap_on_a_dbas_slot_is_bridged_without_dropping_it(db, pgbq, mode):
+    db.sql("create table t(id int primary key)")
+    hand_over(db, pgbq, "for table t")
+    pgbq.once()
+    db.sql("insert into t values (1)")
+    pgbq.wait(lambda: not db.slot(db.name)["active"], "the slot to be free")
+    db.sql("select pg_replication_slot_advance(%s, pg_current_wal_lsn())", db.name)
+    assert "gap" in pgbq.once(expect=1).log
+    pgbq.command("resync", "--all")
+    pgbq.sync()
+    db.drop_slot(db.name)
+    assert "Have a DBA create it" in pgbq.fails("resync", "--all")
+    assert db.slot(db.name) is None
+
+
+@pytest.mark.postgres(15)
+def test_the_row_filters_of_two_publications_add_up(db, pgbq):
+    db.sql("create table t(id int primary key); insert into t values (1), (5), (9)")
+    hand_over(db, pgbq, "for table t where (id < 3)")
+    db.admin("create publication q for table t where (id > 7)")
+    pgbq.configure(publication="p , q", slot=None)
+    pgbq.sync("t", where="id < 3 or id > 7")
+    db.sql("insert into t values (2), (6), (8)")
+    pgbq.sync("t", where="id < 3 or id > 7")
+
+
+def test_a_root_that_is_truncated_through_itself_is_emptied(db, pgbq, mode):
+    db.sql("create table hit(id int primary key) partition by list(id);"
+           "create table h1 partition of hit default; insert into hit values (1)")
+    hand_over(db, pgbq, "for table hit with (publish_via_partition_root)")
+    pgbq.once()
+    db.each("truncate hit", "insert into hit values (2)")
+    assert "copying table" not in pgbq.once().log
+    pgbq.assert_equal("hit")

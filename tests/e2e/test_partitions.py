@@ -134,3 +134,27 @@ def test_a_table_like_a_log_is_not_taken_for_its_partition(db, pgbq, bq):
             "truncate spare.old", "alter table spare.other detach partition spare.part")
     pgbq.sync("hit", "twin")
     assert "RESET" not in [row["_pgbq_op"] for row in bq.rows("public_hit")]
+
+
+def test_a_partition_that_was_seen_empty_is_missed_once_it_had_rows(db, pgbq, mode):
+    db.sql(TABLE + "; create table top partition of hit default")
+    pgbq.once()
+    db.each("insert into hit values (21)", "drop table top")
+    pgbq.sync("hit")
+
+
+def test_a_partition_that_returns_while_the_slot_is_behind_is_copied_again(db, pgbq, bq, mode):
+    db.sql(TABLE + "; create table other(id int primary key)")
+    pgbq.configure(recopy="manual")
+    pgbq.start()
+    pgbq.sync("hit", "other")
+    with bq.stall(generations("public_other")):
+        db.each("insert into other values (1)",
+                "alter table hit detach partition low; alter table low set schema spare")
+        pgbq.wait_state("hit", "stale")
+        pgbq.command("resync", "public.hit")
+        pgbq.configure(recopy=None)
+        db.each("update spare.low set v = 'z'",
+                "alter table hit attach partition spare.low for values from (0) to (10)")
+        pgbq.reload()
+    pgbq.sync("hit", "other")

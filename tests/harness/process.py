@@ -5,7 +5,7 @@ import re
 import signal
 import subprocess
 from pathlib import Path
-from typing import Mapping, Optional, Sequence
+from typing import Iterator, Mapping, Optional, Sequence
 
 from harness.waiting import TIMEOUT
 
@@ -53,6 +53,14 @@ class Process:
     def signal(self, number: int) -> None:
         self._signalled = number
         self._child.send_signal(number)
+
+    @contextlib.contextmanager
+    def frozen(self) -> Iterator[None]:
+        self._child.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._child.send_signal(signal.SIGCONT)
 
     def wait(self, expect: Optional[int] = 0, timeout: float = TIMEOUT) -> int:
         """expect=None takes any exit status, but no crash."""

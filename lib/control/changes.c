@@ -42,7 +42,7 @@ static bool screen_old_row(const struct plan *plan, const struct message *messag
     for (size_t i = 0; i < plan->columns.count; i++)
         if (!key_contains(key, i))
             old[i] = (struct cell){0};
-    return false;
+    return plan->filters_by_key;
 }
 
 static void write_update(struct table *table, const struct message *message, struct change change,

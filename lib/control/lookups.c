@@ -91,7 +91,7 @@ static void deliver(struct table *table, struct held_change *held)
                         "the row was gone before its unchanged values could be read");
         return;
     }
-    if (!held->passes && (change->op != OP_UPDATE || was_outside))
+    if (!held->passes && (change->op != OP_UPDATE || was_outside || plan->filters_by_key))
         return;
     if (!held->passes) {
         /* It leaves the filter, so its new values must not leave the source. */

@@ -7,8 +7,9 @@
 
 /* attach.c: takes the lock and reads the state, then stays on as the guard. */
 void attach_start(struct pipeline *pipeline);
-/* Creates the publications and the slot, and sets the header's position. */
-void attach_create_slot(struct pipeline *pipeline);
+
+/* slot_setup.c: ends in pipeline_slot_created(). */
+void slot_setup_start(struct pipeline *pipeline);
 
 /* guard.c: blocking. Keeps the lock, reports the slot, and makes readers give way. */
 int guard_watch(struct task *task, struct pg *pg, struct err *err);

@@ -119,7 +119,7 @@ static void on_started(void *owner, const struct err *interrupted)
     if (interrupted || pipeline->phase != PHASE_STARTING)
         return;
     if (pipeline->header.slot && pipeline->header.stored.lsn == 0)
-        attach_create_slot(pipeline);
+        slot_setup_start(pipeline);
     else if (pipeline->options.errand == ERRAND_RESYNC)
         pipeline_end(pipeline, NULL);
     else

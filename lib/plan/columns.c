@@ -3,92 +3,18 @@
  * A column is followed by its attnum across a rename only if neither name can mean another
  * column in changes that are still to be read. Otherwise the name decides, and a copy mends the
  * values. */
-#include "plan/binding.h"
-#include "plan/draft.h"
+#include "plan/columns.h"
 
-enum {
-    TEXT_OID = 25,
-    VARCHAR_OID = 1043,
-};
-
-static bool settings_mention(const struct table_settings *options, const char *name)
-{
-    return strings_contain(&options->include, name) || strings_contain(&options->exclude, name) ||
-           strings_contain(&options->hash, name) || strings_contain(&options->cluster_by, name) ||
-           pairs_get(&options->rename, name) || pairs_get(&options->column_types, name) ||
-           str_equal(options->partition_by, name) || str_equal(options->watermark, name);
-}
-
-static bool listed(const struct strings *list, const struct plan_column *column)
-{
-    return strings_contain(list, column->source) || strings_contain(list, column->alias);
-}
-
-static const char *setting_for(const struct pairs *pairs, const struct plan_column *column)
-{
-    const char *value = pairs_get(pairs, column->source);
-    return value || !column->alias ? value : pairs_get(pairs, column->alias);
-}
-
-static enum treatment treatment_of(const struct table_settings *options,
-                                   const struct plan_column *column)
-{
-    if (listed(&options->exclude, column) ||
-        (options->include.count > 0 && !listed(&options->include, column)))
-        return TREATMENT_WITHHELD;
-    return listed(&options->hash, column) ? TREATMENT_HASHED : TREATMENT_SENT;
-}
-
-bool plan_defies_settings(const struct plan *plan)
-{
-    VEC_EACH(column, plan->columns)
-        if (!column->retired && treatment_of(plan->options, column) > column->treatment)
-            return true;
-    return false;
-}
-
-static int choose_conversion(const struct draft *draft, const struct source_base *base,
-                             struct plan_column *column, struct err *err)
-{
-    const struct pairs *by_type = &draft->request->settings->types;
-    const char *wanted = setting_for(&draft->options->column_types, column);
-    if (wanted == NULL && base->declared_name)
-        wanted = pairs_get(by_type, base->declared_name);
-    if (wanted == NULL && base->cast)
-        wanted = pairs_get(by_type, base->cast);
-    if (wanted == NULL && base->name && !base->is_array)
-        wanted = pairs_get(by_type, base->name);
-
-    struct source_type type = {
-        .oid = base->oid,
-        .name = base->name,
-        .from_extension = base->from_extension,
-        .typmod = base->typmod,
-        .is_array = base->is_array,
-        .delimiter = base->delimiter,
-        .money_scale = draft->source ? draft->source->money_scale : 2,
-    };
-    /* A type that has been dropped since can only be text. */
-    if (column->treatment != TREATMENT_SENT || base->name == NULL) {
-        type = (struct source_type){.oid = TEXT_OID, .name = "text", .typmod = -1};
-        wanted = NULL;
-    }
-    column->type_chosen = wanted != NULL;
-    enum type_dialect dialect =
-        draft->plan->datastream ? TYPE_DIALECT_DATASTREAM : TYPE_DIALECT_PGBQ;
-    return conversion_choose(&type, dialect, wanted, &column->conversion, err);
-}
-
-static void add_form(struct draft *draft, struct plan_column *column, const char *name,
+void column_add_form(struct draft *draft, struct plan_column *column, const char *name,
                      uint32_t type_oid, int32_t typmod)
 {
     *VEC_ADD(column->former) =
         (struct form){str_dup(name), type_oid, typmod, draft->request->catalog_lsn};
 }
 
-static void retire(struct draft *draft, struct plan_column *column)
+void column_retire(struct draft *draft, struct plan_column *column)
 {
-    add_form(draft, column, column->source, column->type_oid, column->typmod);
+    column_add_form(draft, column, column->source, column->type_oid, column->typmod);
     column->retired = true;
 }
 
@@ -166,14 +92,14 @@ static int describe(struct draft *draft, const struct source_column *now,
     };
     /* Settings stay with the column, so that a rename cannot let an excluded one out. */
     const struct plan_column *before = previous_by_attnum(draft, now->attnum);
-    if (before && before->alias && settings_mention(draft->options, before->alias))
+    if (before && before->alias && column_settings_mention(draft->options, before->alias))
         column->alias = str_dup(before->alias);
     else if (before && !str_equal(before->source, now->name) &&
-             settings_mention(draft->options, before->source))
+             column_settings_mention(draft->options, before->source))
         column->alias = str_dup(before->source);
 
-    column->treatment = now->listed ? treatment_of(draft->options, column) : TREATMENT_WITHHELD;
-    if (choose_conversion(draft, &now->base, column, err) == 0)
+    column->treatment = now->listed ? column_treatment(draft->options, column) : TREATMENT_WITHHELD;
+    if (column_choose_conversion(draft, &now->base, column, err) == 0)
         return 0;
     plan_column_free(column);
     return err_wrap(err, "cannot replicate table %s: column \"%s\"", draft->plan->title, now->name);
@@ -257,7 +183,7 @@ static void carry_on(struct draft *draft, struct plan_column *column, struct pla
 {
     if (!str_equal(column->source, fresh->source) || column->type_oid != fresh->type_oid ||
         column->typmod != fresh->typmod)
-        add_form(draft, column, column->source, column->type_oid, column->typmod);
+        column_add_form(draft, column, column->source, column->type_oid, column->typmod);
     fresh->name = column->name;
     fresh->physical = column->physical;
     fresh->former = column->former;
@@ -291,7 +217,7 @@ static void place(struct draft *draft, const struct match *match, const struct s
                !conversion_equal(&column->conversion, &fresh->conversion)) {
         draft_need(draft, COPY_REBUILD, "column \"%s\" has a new type", now->name);
         if (draft->plan->keeps_history) {
-            retire(draft, column);
+            column_retire(draft, column);
             *VEC_ADD(draft->plan->columns) = *fresh;
             return;
         }
@@ -300,41 +226,12 @@ static void place(struct draft *draft, const struct match *match, const struct s
     carry_on(draft, column, fresh);
 }
 
-static int check_named(struct draft *draft, const char *setting, const char *name, struct err *err)
-{
-    /* One that was dropped from this very table is no mistake. */
-    VEC_EACH(column, draft->plan->columns)
-        if ((!column->retired || column->attnum > 0) &&
-            (str_equal(column->source, name) || str_equal(column->alias, name)))
-            return 0;
-    draft_refuse(draft, err, "\"%s\" names column \"%s\", which it does not have", setting, name);
-    return err_hint(err, "Correct the table's entry under overrides. Names are case-sensitive.");
-}
-
-static int check_settings(struct draft *draft, struct err *err)
-{
-    const struct table_settings *options = draft->options;
-    const struct strings *lists[] = {&options->include, &options->exclude, &options->hash};
-    static const char *const list_names[] = {"include", "exclude", "hash"};
-    for (size_t i = 0; i < COUNT_OF(lists); i++)
-        VEC_EACH(name, *lists[i])
-            if (check_named(draft, list_names[i], *name, err) != 0)
-                return -1;
-    VEC_EACH(pair, options->rename)
-        if (check_named(draft, "rename", pair->key, err) != 0)
-            return -1;
-    VEC_EACH(pair, options->column_types)
-        if (check_named(draft, "types", pair->key, err) != 0)
-            return -1;
-    return 0;
-}
-
 static void retire_unmatched(struct draft *draft, const bool *matched, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         struct plan_column *column = &draft->plan->columns.items[i];
         if (!column->retired && !matched[i]) {
-            retire(draft, column);
+            column_retire(draft, column);
             if (draft->plan->identity == IDENTITY_ROW && column->physical)
                 draft_need(draft, COPY_REBUILD, "column \"%s\" was dropped", column->source);
         }
@@ -342,8 +239,8 @@ static void retire_unmatched(struct draft *draft, const bool *matched, size_t co
             continue;
         if (!draft->same_relation && !draft->request->adopt)
             column->attnum = 0;
-        if (treatment_of(draft->options, column) > column->treatment &&
-            (listed(&draft->options->exclude, column) || listed(&draft->options->hash, column)) &&
+        if (column_treatment(draft->options, column) > column->treatment &&
+            column_is_withheld_by_name(draft->options, column) &&
             !plan_column_meant(draft->plan, column->source))
             purge(draft, column);
     }
@@ -372,135 +269,9 @@ int draft_columns(struct draft *draft, struct err *err)
     }
     if (rc == 0) {
         retire_unmatched(draft, matched, known);
-        rc = check_settings(draft, err);
+        rc = column_settings_check(draft, err);
     }
     free(matched);
     free(matches);
     return rc;
-}
-
-static char *wanted_name(const struct draft *draft, const struct plan_column *column)
-{
-    const char *chosen = setting_for(&draft->options->rename, column);
-    return name_for_column(chosen ? chosen : column->source);
-}
-
-static bool name_still_serves(const struct draft *draft, size_t index, const char *wanted)
-{
-    const struct plan_column *column = &draft->plan->columns.items[index];
-    if (column->name == NULL || !str_starts_with(column->name, wanted))
-        return false;
-    const char *rest = column->name + strlen(wanted);
-    if (*rest == '\0')
-        return true;
-    /* A number that settled a clash stays for as long as the source name does. */
-    return rest[0] == '_' && rest[1 + strspn(rest + 1, "0123456789")] == '\0' &&
-           str_equal(column->source, draft->previous->columns.items[index].source);
-}
-
-static void name_column(const struct draft *draft, struct plan_column *column,
-                        struct names *visible, struct names *physical)
-{
-    char *wanted = wanted_name(draft, column);
-    if (column->name == NULL)
-        column->name = column->retired ? str_dup(wanted) : names_claim(visible, "", wanted);
-    if (column->physical == NULL)
-        column->physical = names_claim(physical, "", column->name);
-    free(wanted);
-}
-
-static void name_as_in_origin(struct draft *draft, struct names *physical)
-{
-    const struct plan *origin = draft->request->origin;
-    VEC_EACH(column, draft->plan->columns) {
-        if (column->physical || column->treatment == TREATMENT_WITHHELD)
-            continue;
-        const struct plan_column *same = plan_column_meant(origin, column->source);
-        VEC_EACH(before, origin->columns)
-            if (origin->oid == draft->plan->oid && !before->retired &&
-                before->attnum == column->attnum)
-                same = before;
-        if (same && same->physical)
-            column->physical = names_claim(physical, "", same->physical);
-    }
-}
-
-void draft_name_columns(struct draft *draft)
-{
-    struct names visible = {0}, physical = {0};
-    if (draft->plan->datastream)
-        names_take(&visible, "", COLUMN_DATASTREAM);
-    VEC_EACH(column, draft->plan->columns) {
-        names_take(&physical, "", column->physical);
-        if (column->retired || column->name == NULL)
-            continue;
-        char *wanted = wanted_name(draft, column);
-        char *kept = NULL;
-        if (name_still_serves(draft, (size_t)(column - draft->plan->columns.items), wanted))
-            kept = names_claim(&visible, "", column->name);
-        free(wanted);
-        free(column->name);
-        column->name = kept;
-    }
-    if (draft->request->origin)
-        name_as_in_origin(draft, &physical);
-    VEC_EACH(column, draft->plan->columns)
-        if (column->treatment != TREATMENT_WITHHELD)
-            name_column(draft, column, &visible, &physical);
-    names_free(&visible);
-    names_free(&physical);
-}
-
-static void absorb_column(struct draft *draft, const struct relation_column *observed)
-{
-    struct plan_column fresh = {.source = str_dup(observed->name),
-                                .retired = true,
-                                .toastable = true,
-                                .type_oid = observed->type_oid,
-                                .typmod = observed->typmod};
-    struct err ignored;
-    bool name_known = false, protective = false;
-    fresh.treatment = treatment_of(draft->options, &fresh);
-    bool convertible = choose_conversion(draft, &observed->base, &fresh, &ignored) == 0;
-    for (size_t i = draft->plan->columns.count; i-- > 0;) {
-        struct plan_column *column = &draft->plan->columns.items[i];
-        protective |= column->treatment != TREATMENT_SENT && column->attnum > 0;
-        if (!str_equal(column->source, observed->name))
-            continue;
-        name_known = true;
-        if (column->treatment != TREATMENT_SENT ||
-            (convertible && conversion_equal(&column->conversion, &fresh.conversion))) {
-            add_form(draft, column, observed->name, observed->type_oid, observed->typmod);
-            plan_column_free(&fresh);
-            return;
-        }
-    }
-    /* An unknown name might be a withheld column's, for a while. */
-    if (!draft->plan->keeps_history || !convertible || (protective && !name_known)) {
-        fresh.treatment = TREATMENT_WITHHELD;
-        choose_conversion(draft, &observed->base, &fresh, &ignored);
-    }
-    retire(draft, &fresh);
-    *VEC_ADD(draft->plan->columns) = fresh;
-}
-
-void draft_absorb(struct draft *draft)
-{
-    const struct relation *observed = draft->request->observed;
-    uint64_t commit = draft->request->observed_commit;
-    struct binding binding = {0};
-    binding_make(&binding, draft->plan, observed, commit);
-    size_t known = draft->plan->columns.count;
-    for (size_t i = 0; i < observed->columns.count; i++)
-        if (binding.targets[i] == UINT32_MAX)
-            absorb_column(draft, &observed->columns.items[i]);
-
-    binding_make(&binding, draft->plan, observed, commit);
-    bool perhaps_renamed = draft->plan->columns.count > known && binding.lacks_columns;
-    if (binding.fault != BINDING_SOUND || perhaps_renamed) {
-        draft->plan->lenient_until = draft->request->catalog_lsn;
-        if (draft->source)
-            draft_need(draft, COPY_REBUILD, "its columns or key changed more than once");
-    }
-    free(binding.targets);
 }

@@ -29,3 +29,7 @@ void draft_name_columns(struct draft *draft);
 void draft_absorb(struct draft *draft);
 
 int draft_layout(struct draft *draft, struct err *err);
+
+int draft_check_where(struct draft *draft, struct err *err);
+/* Once the key is chosen. */
+void draft_filter(struct draft *draft);

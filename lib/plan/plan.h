@@ -107,8 +107,9 @@ struct plan {
     struct position keyed_from; /* a log's earlier rows went by another key */
     uint64_t lenient_until;     /* earlier changes are logged even if their shape is in doubt */
 
-    uint64_t selection; /* a fingerprint of whatever chooses the rows */
-    uint64_t hash_key;  /* a fingerprint, if any column is hashed */
+    uint64_t selection;  /* a fingerprint of whatever chooses the rows */
+    bool filters_by_key; /* `where` can be asked of a key alone; not stored */
+    uint64_t hash_key;   /* a fingerprint, if any column is hashed */
     char *partition_column;
     char *partition_grain;
     struct strings cluster_columns;

@@ -1,6 +1,5 @@
 #include "plan/planner.h"
 
-#include <ctype.h>
 #include <openssl/sha.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -100,35 +99,6 @@ static int check_watermark(struct draft *draft, struct err *err)
     draft_refuse(draft, err, "it has no timestamp, date or number column \"%s\" for a watermark",
                  name ? name : "");
     return err_hint(err, "Name one in \"watermark\", or use \"capture: xmin\".");
-}
-
-static bool is_word_part(char c)
-{
-    return isalnum((unsigned char)c) || c == '_' || c == '\'';
-}
-
-static bool mentions(const char *sql, const char *name)
-{
-    for (const char *at = sql; (at = strcasestr(at, name)) != NULL; at++)
-        if ((at == sql || !is_word_part(at[-1])) && !is_word_part(at[strlen(name)]))
-            return true;
-    return false;
-}
-
-/* In a change, a column that the publication leaves out would read as NULL. */
-static int check_where(struct draft *draft, struct err *err)
-{
-    const char *where = draft->options->where;
-    if (where == NULL || !plan_streams(draft->plan))
-        return 0;
-    VEC_EACH(column, draft->source->columns) {
-        if (column->listed || column->generated || !mentions(where, column->name))
-            continue;
-        draft_refuse(draft, err, "\"where\" reads column \"%s\", which is not published",
-                     column->name);
-        return err_hint(err, "Add it to the publication's column list, and to \"exclude\".");
-    }
-    return 0;
 }
 
 static void choose_storage(struct draft *draft)
@@ -260,7 +230,7 @@ static int draft_all(struct draft *draft, struct err *err)
         return -1;
     choose_storage(draft);
     if (check_published(draft, err) != 0 || check_capture(draft, err) != 0 ||
-        check_where(draft, err) != 0)
+        draft_check_where(draft, err) != 0)
         return -1;
     judge_relation(draft);
     judge_selection(draft);
@@ -271,6 +241,7 @@ static int draft_all(struct draft *draft, struct err *err)
     draft_name_columns(draft);
     if (draft_layout(draft, err) != 0)
         return -1;
+    draft_filter(draft);
     /* Last, so that a table that is refused takes no name. */
     choose_names(draft);
     return 0;
@@ -286,6 +257,7 @@ struct plan *planner_plan(const struct plan_request *request, struct plan_step *
     source_table_unref(plan->source);
     plan->source = source_table_ref(source);
     plan->catalog_lsn = request->catalog_lsn;
+    plan->filters_by_key = false;
     *step = (struct plan_step){0};
     struct draft draft = {.request = request,
                           .source = source,

@@ -221,3 +221,71 @@ def test_a_newly_excluded_column_leaves_the_tables_that_are_kept(db, pgbq, bq, b
     pgbq.override("t", exclude=["pin"], **after)
     pgbq.once()
     assert "archived" in bq.everything() and "classified" not in bq.everything()
+
+
+def test_a_dropped_column_can_still_be_purged(db, pgbq, bq, mode):
+    db.sql("create table t(id int primary key, secret text); insert into t values (1, 'hush')")
+    pgbq.once()
+    db.sql("alter table t drop secret")
+    pgbq.once()
+    assert "hush" in bq.everything()
+    pgbq.override("t", exclude=["secret"])
+    pgbq.sync()
+    assert "hush" not in bq.everything()
+
+
+def test_an_excluded_column_stays_out_under_a_name_that_no_poll_saw(db, pgbq, bq, mode):
+    db.sql("create table t(id int primary key, secret text, shown text)")
+    pgbq.override("t", exclude=["secret"])
+    pgbq.once()
+    swap = ("alter table t rename secret to x; alter table t rename shown to secret;"
+            "alter table t rename x to shown")
+    db.each(swap, "insert into t values (1, 'hush', 'a')", swap)
+    pgbq.sync(without=["secret"])
+    assert "hush" not in bq.everything()
+
+
+def test_an_exclusion_follows_two_renames(db, pgbq, bq):
+    db.sql("create table t(id int primary key, a text)")
+    pgbq.override("t", exclude=["a"])
+    pgbq.once()
+    for n, (old, new) in enumerate(["ab", "bc"]):
+        db.sql(f"alter table t rename {old} to {new}; insert into t values ({n}, 'hush')")
+        pgbq.sync(without=[new])
+    assert "hush" not in bq.everything()
+
+
+def test_a_table_without_a_key_nets_rightly_after_an_exclusion(db, pgbq, mode):
+    db.sql("create table t(n int, secret text); alter table t replica identity full;"
+           "insert into t values (1, 'a'), (1, 'b')")
+    pgbq.once()
+    pgbq.override("t", exclude=["secret"])
+    pgbq.once()
+    db.sql("delete from t where secret = 'a'")
+    pgbq.sync(without=["secret"])
+
+
+def test_a_new_hash_key_brings_new_hashes(db, pgbq, bq, mode, digest):
+    db.sql("create table t(email text primary key); insert into t values ('a')")
+    pgbq.override("t", hash=["email"])
+    key = pgbq.directory / "key"
+    final = key.read_text()
+    key.write_text("an earlier key, of some length too\n")
+    pgbq.once()
+    key.write_text(final)
+    pgbq.once()
+    assert bq.select(pgbq.current("t"), "email") == [(digest("a"),)]
+
+
+def test_a_condition_on_the_key_logs_exactly_the_changes_that_meet_it(db, pgbq, bq):
+    db.sql("create table t(tenant text, id int, n int, primary key(tenant, id));"
+           "insert into t values ('ours', 1), ('ours', 2), ('hush', 1), ('hush', 2), ('hush', 3)")
+    pgbq.override("t", mode="append", where="tenant = 'ours'")
+    pgbq.once()
+    db.each("update t set n = 1 where id = 1", "delete from t where id = 2",
+            "update t set tenant = 'ours' where id = 3",
+            "update t set tenant = 'hush-too' where tenant = 'ours' and id = 1")
+    pgbq.sync(where="tenant = 'ours'")
+    assert bq.log("public_t", "id")[2:] == [("UPDATE", 1), ("DELETE", 2), ("INSERT", 3),
+                                            ("DELETE", 1)]
+    assert "hush" not in bq.everything()

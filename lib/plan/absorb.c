@@ -1,0 +1,57 @@
+/* absorb.c: makes room in a plan for a shape that the stream shows, but no survey ever saw. */
+#include "plan/binding.h"
+#include "plan/columns.h"
+
+static void absorb_column(struct draft *draft, const struct relation_column *observed)
+{
+    struct plan_column fresh = {.source = str_dup(observed->name),
+                                .retired = true,
+                                .toastable = true,
+                                .type_oid = observed->type_oid,
+                                .typmod = observed->typmod};
+    struct err ignored;
+    bool name_known = false, protective = false;
+    fresh.treatment = column_treatment(draft->options, &fresh);
+    bool convertible = column_choose_conversion(draft, &observed->base, &fresh, &ignored) == 0;
+    for (size_t i = draft->plan->columns.count; i-- > 0;) {
+        struct plan_column *column = &draft->plan->columns.items[i];
+        protective |= column->treatment != TREATMENT_SENT && column->attnum > 0;
+        if (!str_equal(column->source, observed->name))
+            continue;
+        name_known = true;
+        if (column->treatment != TREATMENT_SENT ||
+            (convertible && conversion_equal(&column->conversion, &fresh.conversion))) {
+            column_add_form(draft, column, observed->name, observed->type_oid, observed->typmod);
+            plan_column_free(&fresh);
+            return;
+        }
+    }
+    /* An unknown name might be a withheld column's, for a while. */
+    if (!draft->plan->keeps_history || !convertible || (protective && !name_known)) {
+        fresh.treatment = TREATMENT_WITHHELD;
+        column_choose_conversion(draft, &observed->base, &fresh, &ignored);
+    }
+    column_retire(draft, &fresh);
+    *VEC_ADD(draft->plan->columns) = fresh;
+}
+
+void draft_absorb(struct draft *draft)
+{
+    const struct relation *observed = draft->request->observed;
+    uint64_t commit = draft->request->observed_commit;
+    struct binding binding = {0};
+    binding_make(&binding, draft->plan, observed, commit);
+    size_t known = draft->plan->columns.count;
+    for (size_t i = 0; i < observed->columns.count; i++)
+        if (binding.targets[i] == UINT32_MAX)
+            absorb_column(draft, &observed->columns.items[i]);
+
+    binding_make(&binding, draft->plan, observed, commit);
+    bool perhaps_renamed = draft->plan->columns.count > known && binding.lacks_columns;
+    if (binding.fault != BINDING_SOUND || perhaps_renamed) {
+        draft->plan->lenient_until = draft->request->catalog_lsn;
+        if (draft->source)
+            draft_need(draft, COPY_REBUILD, "its columns or key changed more than once");
+    }
+    free(binding.targets);
+}

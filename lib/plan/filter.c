@@ -1,0 +1,53 @@
+/* filter.c: what the `where` setting reads, and what follows from that. */
+#include <ctype.h>
+
+#include "plan/draft.h"
+
+static bool is_word_part(char c)
+{
+    return isalnum((unsigned char)c) || c == '_' || c == '\'';
+}
+
+static bool mentions(const char *sql, const char *name)
+{
+    for (const char *at = sql; (at = strcasestr(at, name)) != NULL; at++)
+        if ((at == sql || !is_word_part(at[-1])) && !is_word_part(at[strlen(name)]))
+            return true;
+    return false;
+}
+
+/* In a change, a column that the publication leaves out would read as NULL. */
+int draft_check_where(struct draft *draft, struct err *err)
+{
+    const char *where = draft->options->where;
+    if (where == NULL || !plan_streams(draft->plan))
+        return 0;
+    VEC_EACH(column, draft->source->columns) {
+        if (column->listed || column->generated || !mentions(where, column->name))
+            continue;
+        draft_refuse(draft, err, "\"where\" reads column \"%s\", which is not published",
+                     column->name);
+        return err_hint(err, "Add it to the publication's column list, and to \"exclude\".");
+    }
+    return 0;
+}
+
+static bool reads_key_alone(const struct draft *draft)
+{
+    const struct plan *plan = draft->plan;
+    const char *where = draft->options->where;
+    if (plan->identity != IDENTITY_KEY || plan->key_per_part || mentions(where, plan->table))
+        return false;
+    VEC_EACH(column, plan->columns) {
+        bool read = mentions(where, column->source) || strchr(column->source, '"');
+        if (!column->retired && (read || column->computed) &&
+            !key_contains(&plan->key, (size_t)(column - plan->columns.items)))
+            return false;
+    }
+    return true;
+}
+
+void draft_filter(struct draft *draft)
+{
+    draft->plan->filters_by_key = draft->options->where && reads_key_alone(draft);
+}

@@ -179,6 +179,6 @@ int access_read(struct bq_rest *rest, const struct settings *settings, const jso
     if (found == 0)
         found = json_array_size(policies) > 0 ? 1 : has_own_key(rest, settings, table, err);
     json_decref(policies);
-    protection->table = found != 0;
-    return found < 0 && err->kind != ERR_DENIED ? -1 : 0;
+    protection->table = found > 0;
+    return found < 0 ? err_wrap(err, "could not read its access controls") : 0;
 }

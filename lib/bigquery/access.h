@@ -10,6 +10,6 @@ void access_inherit_field(json_t *field, const json_t *from);
 void access_inherit_tags(const json_t *table, const json_t *from, json_t *patch);
 /* Gives one table another's IAM bindings and row access policies. Safe to repeat. */
 int access_inherit(struct bq_rest *rest, const json_t *table, const json_t *from, struct err *err);
-/* What cannot be read counts as protected. */
+/* Fails if they cannot be read: a guess would either expose rejected values or lose them. */
 int access_read(struct bq_rest *rest, const struct settings *settings, const json_t *table,
                 struct protection *protection, struct err *err);

@@ -132,7 +132,10 @@ int contents_carry(struct bq_rest *rest, const struct target *target, const stru
     VEC_EACH(column, *columns)
         if (rest_field(old, *column))
             strings_add(&present, *column);
-    const char *counted = rest_text(old, "numRows", NULL);
+    /* That count may include expired partitions, which no query sees. */
+    bool expires = rest_text(old, "timePartitioning", "expirationMs", NULL) != NULL;
+    const char *counted =
+        expires && !target->predecessor_protected ? NULL : rest_text(old, "numRows", NULL);
     int64_t stored = counted ? strtoll(counted, NULL, 10) : 0, visible = 0, carried = 0;
     json_decref(old);
 

@@ -105,7 +105,7 @@ int target_show(struct bq_rest *rest, const struct target *target, const struct 
     VEC_EACH(view, *views)
         if (check_length(view, err) != 0)
             return -1;
-    if (target->predecessor.table && target_inherit(rest, target, err) != 0)
+    if (target_complete(rest, target, err) != 0)
         return -1;
     VEC_EACH(view, *views)
         if (show_view(rest, target, view, err) != 0)

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "bigquery/access.h"
 #include "bigquery/resource.h"
 
@@ -50,14 +51,17 @@ int64_t target_staleness_of(const json_t *table)
     return seconds * SECOND;
 }
 
-/* A query may see the table as it was so long ago. For one that replaces another, that must not
- * reach back to when it was still being filled. */
+/* A query may see the table as it was so long ago, which must not reach back to when it was being
+ * filled. It grows by doubling, as a table takes only so many changes a day. */
 static int64_t safe_staleness(const struct target *target, const json_t *table)
 {
-    int64_t age = clock_wall() - resource_number_label(table, LABEL_WHOLE_AT) * SECOND;
-    if (target->predecessor.table || age < 0)
+    if (target->filling || target->predecessor.table)
         return 0;
-    return (age < target->max_staleness ? age : target->max_staleness) / SECOND * SECOND;
+    int64_t age = clock_wall() / SECOND - resource_number_label(table, LABEL_WHOLE_AT);
+    int64_t seconds = target->max_staleness / SECOND;
+    while (seconds > 0 && seconds > age)
+        seconds /= 2;
+    return seconds * SECOND;
 }
 
 void target_diff_labels(const struct plan *plan, const json_t *resource, json_t *patch)
@@ -124,8 +128,6 @@ static json_t *describe_new(const struct target *target, const json_t *predecess
                             json_pack("{s:o}", "fields", string_array(&plan->cluster_columns)));
     if (plan->storage == STORAGE_CDC)
         json_object_set_new(table, "tableConstraints", primary_key(plan));
-    if (safe_staleness(target, NULL) > 0)
-        json_object_set_new(table, "maxStaleness", staleness_text(target->max_staleness));
     return table;
 }
 
@@ -182,6 +184,35 @@ static enum target_finding diff_fields(const struct target *target, const json_t
     return finding;
 }
 
+/* A new table expires as a user has told its predecessor to. It must not by its dataset's default,
+ * which would delete rows unasked. */
+static void diff_expiry(const struct target *target, const json_t *table, const json_t *predecessor,
+                        json_t *patch)
+{
+    json_t *wanted = json_object_get(predecessor, "expirationTime");
+    json_t *found = json_object_get(table, "expirationTime");
+    if (wanted ? !json_equal(wanted, found) : found && !target->created)
+        json_object_set(patch, "expirationTime", wanted ? wanted : json_null());
+
+    json_t *partitioning = json_object_get(table, "timePartitioning");
+    json_t *before = json_object_get(predecessor, "timePartitioning");
+    wanted = json_object_get(before, "expirationMs");
+    found = json_object_get(partitioning, "expirationMs");
+    /* By another column it would delete other rows. */
+    if (wanted && !str_equal(rest_text(before, "field", NULL), target->plan->partition_column)) {
+        if (!target->created)
+            log_warning("table %s: it is partitioned differently now, so its partition expiry no "
+                        "longer applies",
+                        target->plan->title);
+        wanted = NULL;
+    }
+    if (wanted ? json_equal(wanted, found) : !found || target->created)
+        return;
+    partitioning = json_deep_copy(partitioning);
+    json_object_set(partitioning, "expirationMs", wanted ? wanted : json_null());
+    json_object_set_new(patch, "timePartitioning", partitioning);
+}
+
 static int update(struct bq_rest *rest, const struct target *target, json_t **table,
                   const json_t *predecessor, enum target_finding *finding, struct err *err)
 {
@@ -192,13 +223,7 @@ static int update(struct bq_rest *rest, const struct target *target, json_t **ta
     if (target_staleness_of(*table) != staleness)
         json_object_set_new(patch, "maxStaleness", staleness_text(staleness));
     access_inherit_tags(*table, predecessor, patch);
-    /* A dataset's default would quietly delete old partitions. One that a user set later stays. */
-    json_t *partitioning = json_object_get(*table, "timePartitioning");
-    if (!target->created && json_object_get(partitioning, "expirationMs")) {
-        partitioning = json_deep_copy(partitioning);
-        json_object_set_new(partitioning, "expirationMs", json_null());
-        json_object_set_new(patch, "timePartitioning", partitioning);
-    }
+    diff_expiry(target, *table, predecessor, patch);
     /* Repairing first, and crashing, would hide the loss: so that waits until it is stored. */
     int rc = *finding == TARGET_READY && json_object_size(patch) > 0
                  ? resource_patch(rest, table, patch, err)
@@ -300,14 +325,12 @@ static int provision(struct bq_rest *rest, const struct target *target, bool sho
     }
     rc = check_collation(table, err);
     if (rc == 0)
-        rc = resource_keep(rest, &table, err);
-    if (rc == 0)
         rc = update(rest, target, &table, predecessor, &report->finding, err);
     if (rc == 0 && predecessor)
         rc = access_inherit(rest, table, predecessor, err);
     if (rc == 0 && showing && plan->storage == STORAGE_CDC)
         rc = note_whole(rest, &table, err);
-    if (rc == 0)
+    if (rc == 0 && !showing)
         rc = access_read(rest, plan->settings, table, &report->protection, err);
 out:
     if (rc != 0 && err->kind == ERR_CONFLICT)
@@ -329,11 +352,12 @@ int target_provision(struct bq_rest *rest, const struct target *target,
     return provision(rest, target, false, report, err);
 }
 
-int target_inherit(struct bq_rest *rest, const struct target *target, struct err *err)
+int target_complete(struct bq_rest *rest, const struct target *target, struct err *err)
 {
+    if (!target->predecessor.table && !(target->filling && target->plan->storage == STORAGE_CDC))
+        return 0;
     struct target_report report = {0};
     int rc = provision(rest, target, true, &report, err);
-    strings_free(&report.protection.columns);
     if (rc == 0 && report.finding != TARGET_READY)
         return err_set(err, ERR_TRANSIENT, "its new table was changed by someone else");
     return rc;

@@ -18,6 +18,7 @@ struct target {
     int64_t nonce; /* tells this table from any other that has had its name */
     int64_t epoch;
     bool created;
+    bool filling;         /* the views have not switched to it yet */
     size_t known_columns; /* so many of the plan's are known to have been created */
     int64_t max_staleness;
     struct table_name predecessor; /* to inherit from; NULL names if there is none */
@@ -52,5 +53,6 @@ int64_t target_staleness_of(const json_t *table);
 #define LABEL_GENERATION "pgbq_generation"
 /* Adds to a patch whatever of the plan's labels and description the resource lacks. */
 void target_diff_labels(const struct plan *plan, const json_t *resource, json_t *patch);
-/* Once the table is whole: gives it what its predecessor has gained since it was created. */
-int target_inherit(struct bq_rest *rest, const struct target *target, struct err *err);
+/* Before the views switch to it: notes since when it is whole, and gives it what its predecessor
+ * has gained meanwhile. */
+int target_complete(struct bq_rest *rest, const struct target *target, struct err *err);

@@ -344,6 +344,7 @@ void table_task_start(struct table *table, enum step step)
                                    .nonce = entry->nonce,
                                    .epoch = table->pipeline->epoch,
                                    .created = entry->created,
+                                   .filling = entry->shown_generation != entry->generation,
                                    .known_columns = entry->known_columns,
                                    .max_staleness = table_staleness(table),
                                    .predecessor_protected = entry->predecessor_protected};

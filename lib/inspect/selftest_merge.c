@@ -213,10 +213,7 @@ static int access_controls(struct lab *lab, struct err *err)
 {
     struct specimen *t =
         specimen_new(lab, &(struct shape){.name = "guarded", .options.mode = MODE_APPEND}, err);
-    if (t == NULL || lab_require(!t->format->protection.table,
-                                 "a new table's row access policies cannot be listed", err) != 0)
-        return -1;
-    if (add_policy(t, err) != 0 || specimen_renew(t, err) != 0)
+    if (t == NULL || add_policy(t, err) != 0 || specimen_renew(t, err) != 0)
         return -1;
     specimen_add(t, OP_INSERT, 1, ROW("1", "hidden"));
     if (lab_require(t->format->protection.table, "the new table has no policy", err) != 0 ||

@@ -106,3 +106,13 @@ def test_rows_that_are_read_before_a_new_control_is_seen_obey_it(db, pgbq, bq, m
         pgbq.once()
     assert bq.select(pgbq.current("t"), "id") == [(1,), (2,), (3,)]
     assert len(bq.rejected()) == 1 and "hush" not in bq.everything()
+
+
+def test_nothing_is_guessed_while_the_controls_cannot_be_read(db, pgbq, bq, mode, old):
+    bq.tune(denied=["bigquery.rowAccessPolicies.list"])
+    db.sql("insert into t values (2, array[repeat('kept', 5000000)])")
+    assert "roles/bigquery.dataOwner" in pgbq.once(expect=1).log
+    assert bq.rejected() == []
+    bq.heal()
+    pgbq.once()
+    assert [len(row["value"]) for row in bq.rejected()] == [20_000_002]

@@ -50,6 +50,30 @@ def test_a_default_partition_expiry_is_lifted(db, pgbq, bq, mode):
     assert bq.table(pgbq.physical("t"))["timePartitioning"] == {"type": "DAY", "field": "d"}
 
 
+def test_an_expiry_that_a_user_set_stays_and_is_carried(db, pgbq, bq, mode):
+    def expiry():
+        table = bq.table(pgbq.physical("t"))
+        return table.get("expirationTime"), table["timePartitioning"].get("expirationMs")
+
+    create_dataset(bq, defaultPartitionExpirationMs="1" + DAY_MS)
+    db.sql("create table t(id int primary key, d date, e date);"
+           "insert into t values (1, current_date - 30), (2, current_date + 1)")
+    pgbq.override("t", partition_by="d")
+    pgbq.once()
+    old, end = pgbq.physical("t"), str((int(time.time()) + 400 * 86400) * 1000)
+    bq.api("PATCH", bq.table_path(old), {
+        "expirationTime": end,
+        "timePartitioning": {"type": "DAY", "field": "d", "expirationMs": DAY_MS}})
+    pgbq.once()
+    pgbq.override("t", partition_by="d", cluster_by=["d"])
+    pgbq.once()
+    assert pgbq.physical("t") != old and expiry() == (end, DAY_MS)
+    assert bq.select(pgbq.current("t"), "id") == [(2,)]
+    pgbq.override("t", partition_by="e")
+    assert "partition expiry no longer applies" in pgbq.once().log
+    assert expiry() == (end, None)
+
+
 @pytest.mark.parametrize("name", ["_pgbq_state", "_pgbq_freshness", "public_t",
                                   generations("public_t")])
 def test_a_default_expiry_is_lifted_after_a_crash(db, pgbq, bq, name):
@@ -140,27 +164,28 @@ def test_a_view_past_the_length_limit_is_explained_and_stops_no_other(db, pgbq, 
     pgbq.assert_equal("t")
 
 
-def test_max_staleness_never_shows_a_replacement_half_filled(db, pgbq, bq, old):
+def test_max_staleness_never_shows_a_table_half_filled(db, pgbq, bq):
     def staleness():
         return bq.table(pgbq.physical("t")).get("maxStaleness", "0-0 0 0:0:0")
 
+    db.sql("create table t(id int primary key); insert into t values (1)")
     pgbq.configure(max_staleness="1h")
-    pgbq.once()
-    pgbq.command("resync", "public.t")
-    pgbq.sync()
-    assert pgbq.physical("t") != old
-    pgbq.sync()
-    assert staleness().startswith("0-0 0 0:0:")
-    long_ago = str(int(time.time()) - 3600)
-    bq.api("PATCH", bq.table_path(pgbq.physical("t")), {"labels": {"pgbq_whole_at": long_ago}})
-    pgbq.once()
-    assert staleness() == "0-0 0 1:0:0"
+    for _ in ("the first copy", "its replacement"):
+        pgbq.sync()
+        pgbq.sync()
+        assert staleness().startswith("0-0 0 0:0:")
+        for age, expected in ((1000, "0-0 0 0:15:0"), (3600, "0-0 0 1:0:0")):
+            pgbq.backdate("t", age)
+            pgbq.once()
+            assert staleness() == expected
+        pgbq.command("resync", "public.t")
 
 
 def test_a_stale_read_does_not_hide_rewritten_keys(db, pgbq, bq):
     pgbq.configure(max_staleness="1h")
     db.sql("create table t(id int primary key); insert into t values (1)")
     pgbq.once()
+    pgbq.backdate("t")
     db.sql("alter table t alter id type int using id + 10")
     pgbq.once()
     assert [row["id"] for row in bq.dump(pgbq.physical("t"))] == [11]

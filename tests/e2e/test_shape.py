@@ -149,6 +149,7 @@ def test_renamed_and_retyped_columns_take_effect(db, pgbq, bq, mode):
 def test_max_staleness_is_applied_to_existing_tables(pgbq, bq):
     pgbq.once()
     assert not physical(pgbq).get("maxStaleness")
+    pgbq.backdate("t")
     pgbq.configure(max_staleness="15m")
     pgbq.once()
     assert physical(pgbq)["maxStaleness"] == "0-0 0 0:15:0"
@@ -159,6 +160,8 @@ def test_max_staleness_is_applied_to_existing_tables(pgbq, bq):
 
 
 def test_max_staleness_follows_its_time_windows(pgbq):
+    pgbq.once()
+    pgbq.backdate("t")
     hour = datetime.now(timezone.utc).hour
     for start, expected in ((hour, "0-0 0 0:5:0"), (hour + 6, "0-0 0 6:0:0")):
         window = f"{start % 24}:00-{(start + 2) % 24}:00"

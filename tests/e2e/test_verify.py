@@ -137,6 +137,8 @@ def test_max_staleness_is_waited_out_if_short_and_else_unsettled(db, pgbq, bq):
     pgbq.configure(max_staleness="2s")
     pgbq.override("slow", max_staleness="15m")
     pgbq.once()
+    pgbq.backdate("t")
+    pgbq.backdate("slow")
     db.sql("insert into slow values (1); update t set n = 1 where id < 10")
     lose_three(db, pgbq, bq)
     output = verify(pgbq, expect=1)
@@ -308,6 +310,7 @@ def test_wait_settles_what_a_longer_max_staleness_leaves_open(db, pgbq, bq):
     db.sql(TABLE)
     pgbq.configure(max_staleness="11s")
     pgbq.once()
+    pgbq.backdate("t")
     lose_three(db, pgbq, bq)
     pgbq.start()
     assert details(verify(pgbq, "--wait", expect=1)) == THREE

@@ -163,6 +163,11 @@ class Pipeline:
         assert slot and slot["confirmed_flush_lsn"], "there is no slot"
         return lsn_number(slot["confirmed_flush_lsn"])
 
+    def backdate(self, table: TableName, seconds: int = 86400) -> None:
+        """Has a merge table whole for so long, which its max_staleness may then reach."""
+        self.project.api("PATCH", self.project.table_path(self.physical(table)),
+                         {"labels": {"pgbq_whole_at": str(int(time.time()) - seconds)}})
+
     # Waiting
 
     def check_alive(self) -> None:

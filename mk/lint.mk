@@ -47,7 +47,7 @@ lint-flake8:
 lint-mypy:
 	@echo mypy
 	@MYPYPATH=sandbox:tests $(PYTHON) -m mypy --cache-dir $(BUILD)/mypy \
-		$(call python_files,sandbox tools demo)
+		$(call python_files,sandbox tools demo tests/harness tests/soak tests/bench)
 
 lint-shell:
 	@echo shellcheck

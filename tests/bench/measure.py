@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import resource
 import select
 import statistics
@@ -25,12 +24,6 @@ class Cost(NamedTuple):
 
 def median(costs: Sequence[Cost]) -> Cost:
     return Cost(*(statistics.median(column) for column in zip(*costs)))
-
-
-def memory(pid: int, field: str) -> int:
-    """A line of /proc/PID/status in bytes; 0 once the process has ended."""
-    found = re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
-    return int(found[1]) * 1024 if found else 0
 
 
 def live_cpu(pid: int) -> float:
@@ -70,7 +63,7 @@ def measure(cluster: Cluster, start: Callable[[], Process]) -> Cost:
     exited = os.pidfd_open(process.pid)
     peak = 0
     while not select.select([exited], [], [], 0.02)[0] and time.monotonic() < began + LONGEST_RUN:
-        peak = max(peak, memory(process.pid, "VmHWM"))
+        peak = max(peak, process.memory("VmHWM"))
     seconds = time.monotonic() - began
     os.close(exited)
     process.wait(timeout=1)

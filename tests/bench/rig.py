@@ -6,7 +6,8 @@ import subprocess
 from typing import Any, NamedTuple, Optional, Sequence
 
 from bench.measure import LONGEST_RUN, Cost, measure
-from harness.host import LOOPBACK, clean_environment
+from harness.certificates import certify
+from harness.host import LOOPBACK
 from harness.pipeline import Pipeline
 from harness.postgres import Cluster
 from harness.process import Process
@@ -34,22 +35,13 @@ class Rig(contextlib.ExitStack):
         try:
             self.cluster = self.new_cluster()
             self.db = self.cluster.create_database("shop")
-            self.certificate, self.key = self._turn_tls_on()
+            self.certificate = certify(self.cluster.directory, "localhost")
+            self.cluster.serve_tls(self.certificate)
             self.sandbox = self.new_sandbox("--discard")
         except BaseException:
             self.close()
             raise
         return self
-
-    def _turn_tls_on(self) -> tuple[str, str]:
-        certificate, key = (str(self.cluster.write_file(name, ""))
-                            for name in ("server.crt", "server.key"))
-        self.cluster.tool(
-            "openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
-            "-nodes", "-subj", "/CN=localhost", "-addext", "subjectAltName=DNS:localhost",
-            "-out", certificate, "-keyout", key)
-        self.cluster.reload(ssl="on")
-        return certificate, key
 
     def new_cluster(self) -> Cluster:
         cluster = Cluster(SERVER)
@@ -97,8 +89,7 @@ class Rig(contextlib.ExitStack):
 
     def program(self, command: Sequence[str]) -> Cost:
         """Of another program, PostgreSQL's for preference."""
-        environment = clean_environment()
-        environment["PATH"] = f"{self.cluster.bindir}:{environment['PATH']}"
+        environment = self.cluster.environment()
         environment["GCE_METADATA_HOST"] = f"{LOOPBACK}:{self.sandbox.plain_port}"
         output = self.cluster.directory / self.new_name()
         return measure(self.cluster, lambda: Process(command, environment, output))

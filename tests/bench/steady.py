@@ -5,7 +5,7 @@ import statistics
 import time
 
 from bench import orders
-from bench.measure import LONGEST_RUN, cluster_cpu, live_cpu, memory
+from bench.measure import LONGEST_RUN, cluster_cpu, live_cpu
 from bench.report import MIB, print_heading, print_row
 from bench.rig import Plan, Rig, delivered
 from harness.pipeline import Pipeline
@@ -13,12 +13,6 @@ from harness.process import Process
 
 RATE = 1000
 POLL_PAUSE = 0.002
-
-
-def start_streaming(pgbq: Pipeline) -> Process:
-    daemon = pgbq.spawn("run")
-    pgbq.wait(lambda: "streaming from" in daemon.log, "the stream", LONGEST_RUN)
-    return daemon
 
 
 def delays(rig: Rig, pgbq: Pipeline, transactions: int) -> list[float]:
@@ -49,7 +43,7 @@ def latency(plan: Plan) -> None:
         with Rig() as rig:
             rig.db.sql(f"{orders.CREATE}; create sequence ids")
             pgbq = rig.primed_pipeline(mode=mode)
-            start_streaming(pgbq)
+            pgbq.start(timeout=LONGEST_RUN)
             runs = [statistics.quantiles(delays(rig, pgbq, transactions), n=100)
                     for _ in range(plan.repeats)]
         print_row(mode, *(f"{statistics.median(run[cut] for run in runs) * 1000:.1f}"
@@ -65,11 +59,11 @@ def idle(plan: Plan) -> None:
         with Rig() as rig:
             orders.create_many(rig.db, tables)
             pgbq = rig.primed_pipeline()
-            daemon = start_streaming(pgbq)
+            daemon = pgbq.start(timeout=LONGEST_RUN)
             pgbq.wait(lambda: is_quiet(daemon), "the start to be over", LONGEST_RUN)
             cpu, source_cpu = live_cpu(daemon.pid), cluster_cpu(rig.cluster)
             time.sleep(seconds)
-            print_row(f"{tables:,}", f"{memory(daemon.pid, 'VmRSS') / MIB:.1f}",
+            print_row(f"{tables:,}", f"{daemon.memory('VmRSS') / MIB:.1f}",
                       f"{(live_cpu(daemon.pid) - cpu) / seconds * 100:.3f}",
                       f"{(cluster_cpu(rig.cluster) - source_cpu) / seconds * 100:.1f}")
 

@@ -89,8 +89,8 @@ def captures(rig: Rig, rows: int) -> Costs:
 
 def tls_sink(rig: Rig, rows: int) -> Costs:
     rig.db.sql(orders.CREATE)
-    sandbox = rig.new_sandbox("--discard", "--tls-cert", rig.certificate, "--tls-key", rig.key)
-    pgbq = rig.primed_pipeline(sandbox=sandbox, ca_file=rig.certificate)
+    sandbox = rig.new_sandbox("--discard", *rig.certificate.sandbox_flags)
+    pgbq = rig.primed_pipeline(sandbox=sandbox, ca_file=str(rig.certificate.path))
     orders.fill(rig.db, rows, 1000)
     yield "TLS sink", rig.once(pgbq, rows)
 

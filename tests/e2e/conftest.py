@@ -5,7 +5,8 @@ import uuid
 
 import pytest
 
-from harness.host import unwind_on_sigterm
+from harness.certificates import certify
+from harness.host import LOOPBACK, unwind_on_sigterm
 from harness.pipeline import Pipeline
 from harness.postgres import Cluster
 from harness.proxy import Proxy
@@ -127,6 +128,22 @@ def pgbq(db, bq, new_pipeline):
     pipeline = new_pipeline(db, bq)
     yield pipeline
     pipeline.check_alive()
+
+
+@pytest.fixture
+def authority(tmp_path):
+    return certify(tmp_path, "ca", "ca")
+
+
+@pytest.fixture
+def secure(db, new_sandbox, new_pipeline, tmp_path, authority):
+    """A pipeline of one table, to a sandbox that demands TLS and tokens."""
+    db.sql("create table t(id int primary key, v text); insert into t values (1, 'a')")
+    certificate = certify(tmp_path, "server", issuer=authority, hosts=["localhost", LOOPBACK])
+    sandbox = new_sandbox("--require-token", *certificate.sandbox_flags)
+    pipeline = new_pipeline(db, Project(sandbox, "secure-project"))
+    pipeline.configure(ca_file=str(authority.path))
+    return pipeline
 
 
 @pytest.fixture(params=["running", "stopped"])

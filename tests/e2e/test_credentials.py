@@ -7,15 +7,8 @@ import threading
 import pytest
 
 from harness.host import LOOPBACK, free_port
-from test_transport import make_certificate, secure_pipeline, wait_complaint
 
 SECRET_FIELDS = ("private_key", "client_secret", "refresh_token")
-
-
-@pytest.fixture
-def secure(db, new_sandbox, new_pipeline, tmp_path):
-    return secure_pipeline(db, new_sandbox, new_pipeline, tmp_path,
-                           make_certificate(tmp_path / "ca"))
 
 
 def use(pipeline, credentials):
@@ -118,7 +111,7 @@ def test_a_secret_that_the_server_echoes_is_not_logged(secure):
     sandbox.call("POST", "/sandbox/faults", {
         "on": "token", "times": "forever", "status": 400, "body": json.dumps({
             "error": "invalid_grant", "error_description": "Bad " + credentials["refresh_token"]})})
-    assert_no_secret(wait_complaint(secure, "invalid_grant"), credentials)
+    assert_no_secret(secure.complains("invalid_grant"), credentials)
 
 
 def test_a_refused_token_is_replaced(db, secure):
@@ -170,5 +163,5 @@ def test_nothing_secret_goes_over_http(secure):
     assert "http://" in secure.once(expect=78).log
 
     secure.configure(grpc_endpoint=plain)
-    wait_complaint(secure, "did not accept the access token")
+    secure.complains("did not accept the access token")
     assert issued(secure) == {}

@@ -27,14 +27,11 @@ def role(db):
 
 
 @pytest.fixture
-def authority(cluster, tmp_path):
+def authority(authority, cluster, tmp_path):
     """Gives the server a certificate for localhost, but not for its address."""
-    root = certify(tmp_path, "root", "root")
-    certificate, key = certify(tmp_path, "server", "localhost", root)
-    for name, path in (("server.crt", certificate), ("server.key", key), ("root.crt", root[0])):
-        cluster.write_file(name, path.read_text())
-    cluster.reload(ssl="on", ssl_ca_file="root.crt")
-    return root
+    cluster.write_file("root.crt", authority.path.read_text())
+    cluster.serve_tls(certify(tmp_path, "server", "localhost", authority), ssl_ca_file="root.crt")
+    return authority
 
 
 def test_a_password_comes_from_the_environment_and_is_never_logged(db, cluster, pgbq, mode, role):

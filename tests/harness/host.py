@@ -1,7 +1,7 @@
 """What the harness takes from the machine: paths, ports and a clean environment."""
 
+import atexit
 import os
-import random
 import signal
 import socket
 import threading
@@ -28,12 +28,11 @@ def unwind_on_sigterm() -> None:
 
 
 def free_port() -> int:
-    """Lies below the ephemeral range, so no outgoing connection takes it during a restart."""
-    while True:
-        port = random.SystemRandom().randrange(10000, 32000)
-        with socket.socket() as probe:
-            try:
-                probe.bind((LOOPBACK, port))
-            except OSError:
-                continue
-        return port
+    """Reserved until this process ends, so that nothing takes it while its server is down.
+
+    It refuses connections, and only a server that names it, with SO_REUSEADDR, can listen on it."""
+    reservation = socket.socket()
+    reservation.bind((LOOPBACK, 0))
+    reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    atexit.register(reservation.close)
+    return int(reservation.getsockname()[1])

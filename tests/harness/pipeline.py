@@ -1,5 +1,6 @@
 """pgbq, set up between one database and one sandbox project."""
 
+import contextlib
 import http.client
 import json
 import re
@@ -100,10 +101,18 @@ class Pipeline:
         assert process.status in (1, 78), f"{process}:\n{process.output[-3000:]}"
         return process.output
 
-    def start(self, *arguments: str, **options: Any) -> Process:
+    def complains(self, text: str, **options: Any) -> Process:
+        """Runs the daemon until it logs text, whether it then gives up or keeps trying."""
+        process = self.spawn("run", **options)
+        process.awaited = True
+        self.wait_log(process, text)
+        process.kill()
+        return process
+
+    def start(self, *arguments: str, timeout: float = TIMEOUT, **options: Any) -> Process:
         """Starts the daemon, and waits until it streams."""
         daemon = self.spawn("run", *arguments, **options)
-        self.wait_log(daemon, "streaming from")
+        self.wait_log(daemon, "streaming from", timeout)
         return daemon
 
     @property
@@ -123,11 +132,11 @@ class Pipeline:
         return "".join(f"--- {process}\n{process.output[-8000:]}" for process in shown[-8:])
 
     def close(self) -> None:
-        try:
-            for process in self.running:
-                process.end()
-        finally:
-            shutil.rmtree(self.directory)
+        with contextlib.ExitStack() as stack:
+            stack.callback(shutil.rmtree, self.directory)
+            for process in reversed(self.processes):
+                if process.status is None:
+                    stack.callback(process.end)
 
     # What pgbq says
 
@@ -182,16 +191,19 @@ class Pipeline:
     def assert_stays(self, condition: Callable[[], Any], what: str, seconds: float = 0.6) -> None:
         """For what must not happen: the default spans several polls and checkpoints."""
         deadline = time.monotonic() + seconds
-        while time.monotonic() < deadline:
+        while True:
+            is_last = time.monotonic() >= deadline
             self.check_alive()
             assert condition(), f"no longer true: {what}"
+            if is_last:
+                return
             time.sleep(0.05)
 
     def wait_fired(self, fault: Fault, times: int = 1) -> None:
         self.wait(lambda: fault.fired >= times, "the fault to fire")
 
-    def wait_log(self, process: Process, text: str) -> None:
-        self.wait(lambda: text in process.log, f"{text!r} in the log")
+    def wait_log(self, process: Process, text: str, timeout: float = TIMEOUT) -> None:
+        self.wait(lambda: text in process.log, f"{text!r} in the log", timeout)
 
     def wait_state(self, table: TableName, *states: str) -> dict[str, Any]:
         def reached() -> dict[str, Any]:

@@ -10,6 +10,7 @@ from typing import Any, Mapping, Optional, Sequence, Union
 
 import psycopg2.errors
 
+from harness.certificates import Certificate
 from harness.host import LOOPBACK, clean_environment, free_port
 from harness.waiting import wait_until
 
@@ -86,12 +87,15 @@ class Cluster:
             os.chown(path, self._account.pw_uid, self._account.pw_gid)
         return path
 
+    def environment(self) -> dict[str, str]:
+        """With this version's programs first on the path."""
+        environment = clean_environment()
+        return {**environment, "PATH": f"{self.bindir}:{environment['PATH']}"}
+
     def tool(self, *command: Union[str, Path], check: bool = True) -> int:
         """Runs a program, PostgreSQL's for preference, as the account that owns the files."""
-        environment = clean_environment()
-        environment["PATH"] = f"{self.bindir}:{environment['PATH']}"
         done = subprocess.run(
-            command, cwd=self.directory, env=environment, text=True, errors="replace",
+            command, cwd=self.directory, env=self.environment(), text=True, errors="replace",
             stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
             user=self._account.pw_uid if self._account else None,
             group=self._account.pw_gid if self._account else None,
@@ -151,6 +155,11 @@ class Cluster:
         self.write_settings()
         self.sql("select pg_reload_conf()")
         wait_until(lambda: self.sql(loaded) != before, "PostgreSQL to reload")
+
+    def serve_tls(self, certificate: Certificate, **settings: str) -> None:
+        self.write_file("server.crt", certificate.path.read_text())
+        self.write_file("server.key", certificate.key.read_text())
+        self.reload(ssl="on", **settings)
 
     def promote(self) -> None:
         self.tool("pg_ctl", "promote", "-w", "-D", self.data)

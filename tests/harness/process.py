@@ -43,12 +43,17 @@ class Process:
         """None while it runs."""
         return self._child.poll()
 
+    def memory(self, field: str) -> int:
+        """A line of /proc/PID/status in bytes; 0 once the process has ended."""
+        found = re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{self.pid}/status").read_text())
+        return int(found[1]) * 1024 if found else 0
+
     @property
     def peak_memory(self) -> int:
         """Resident bytes, at most, so far."""
-        peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.pid}/status").read_text())
+        peak = self.memory("VmHWM")
         assert peak, "pgbq has exited"
-        return int(peak[1]) * 1024
+        return peak
 
     def signal(self, number: int) -> None:
         self._signalled = number

@@ -9,8 +9,8 @@ numbers = itertools.count()
 
 
 @pytest.fixture(scope="session")
-def local_bigquery(tmp_path_factory):
-    with started(tmp_path_factory.mktemp("sandbox")) as sandbox:
+def local_bigquery():
+    with started() as sandbox:
         yield sandbox
 
 

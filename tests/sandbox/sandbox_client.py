@@ -4,18 +4,13 @@ import http.client
 import json
 import queue
 import ssl
-import subprocess
-import sys
-import time
 import urllib.parse
-from pathlib import Path
 
 import grpc
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-SANDBOX = Path(__file__).resolve().parents[2] / "sandbox"
-sys.path.insert(0, str(SANDBOX))
-from localbq.protos import STORAGE_PACKAGE, storage, storage_pool  # noqa: E402
+import harness.sandbox
+from localbq.protos import STORAGE_PACKAGE, storage, storage_pool
 
 SERVICE = f"/{STORAGE_PACKAGE}.BigQueryWrite/"
 
@@ -24,13 +19,6 @@ class HttpError(Exception):
     def __init__(self, status, body):
         super().__init__(f"{status} {body}")
         self.status, self.body = status, body
-
-
-def until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 class Sandbox:
@@ -64,15 +52,13 @@ class Sandbox:
 
 
 @contextlib.contextmanager
-def started(folder, *flags, cert=None):
-    ports = folder / "ports.json"
-    command = [SANDBOX / "run", "--rest-port", "0", "--grpc-port", "0", "--ports-file", ports]
-    with subprocess.Popen([*command, *flags], stdout=subprocess.PIPE) as process:
-        try:
-            assert process.stdout.readline() == b"ready\n"
-            yield Sandbox(process, json.loads(ports.read_text()), cert)
-        finally:
-            process.kill()
+def started(*flags, cert=None):
+    child = harness.sandbox.Sandbox(*flags)
+    try:
+        yield Sandbox(child.process, {"rest": child.rest_port, "grpc": child.grpc_port}, cert)
+    finally:
+        print(child.log)
+        child.stop()
 
 
 class Rows:

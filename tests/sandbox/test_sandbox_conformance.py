@@ -50,7 +50,7 @@ def test_what_they_write_reads_back(bq, google_env):
     ("service_account", False), ("authorized_user", False), ("external_account", False),
     ("external_account", True), ("impersonated_service_account", False)])
 def test_their_credential_flows_yield_a_working_token(tmp_path, google_env, kind, impersonate):
-    with started(tmp_path, "--require-token") as sandbox:
+    with started("--require-token") as sandbox:
         credentials = sandbox.control("credentials", type=kind, impersonate=impersonate,
                                       file=str(tmp_path / "subject"))
         token = node(google_env, "token", credentials=credentials,

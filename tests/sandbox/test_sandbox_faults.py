@@ -3,7 +3,9 @@ import socket
 
 import grpc
 import pytest
-from sandbox_client import HttpError, ending, storage_error, until
+from sandbox_client import HttpError, ending, storage_error
+
+from harness.waiting import wait_until
 
 
 @pytest.fixture
@@ -73,7 +75,7 @@ def test_goaway_is_a_real_frame(bq, writer):
 def test_stored_and_never_answered(bq, writer):
     bq.fault("append", action="hang", applied=True)
     writer.send({"n": 1})
-    until(lambda: bq.dump("t"))
+    wait_until(lambda: bq.dump("t"), "the row")
     bq.sandbox.control("expire", what="connections", match=bq.match)
     assert ending(writer).startswith("ABORTED")
 
@@ -81,15 +83,16 @@ def test_stored_and_never_answered(bq, writer):
 def test_cancelled_call_is_released(bq, writer):
     bq.fault("append", action="hang", applied=True)
     writer.send({})
-    until(lambda: bq.dump("t"))
+    wait_until(lambda: bq.dump("t"), "the row")
     writer.call.cancel()
-    until(lambda: not bq.counters()["tables"][f"{bq.name}.d.t"]["open_connections"])
+    wait_until(lambda: not bq.counters()["tables"][f"{bq.name}.d.t"]["open_connections"],
+               "the call to be released")
 
 
 def test_stall_until_cleared(bq, writer):
     path = f"/sandbox/faults/{bq.fault('append', action='stall', times='forever')}"
     writer.send({"n": 1})
-    until(lambda: bq.sandbox.call("GET", path)["fired"])
+    wait_until(lambda: bq.sandbox.call("GET", path)["fired"], "the stall")
     assert bq.dump("t") == []
     bq.sandbox.call("DELETE", path)
     assert writer.reply().HasField("append_result")

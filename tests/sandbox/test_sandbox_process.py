@@ -4,34 +4,40 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from sandbox_client import SANDBOX, HttpError, Project, ending, started, until
+from sandbox_client import HttpError, Project, ending, started
+
+from harness.certificates import certify
+from harness.host import REPO
+from harness.waiting import wait_until
 
 FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 METADATA = "/computeMetadata/v1/instance/service-accounts/default/token"
 
 
-def test_zetasql_dies_with_the_sandbox(tmp_path):
-    with started(tmp_path) as sandbox, contextlib.closing(Project(sandbox, "p")) as bq:
+def is_gone(pid):
+    try:
+        return not Path(f"/proc/{pid}/cmdline").read_bytes()
+    except OSError:
+        return True
+
+
+def test_zetasql_dies_with_the_sandbox():
+    with started() as sandbox, contextlib.closing(Project(sandbox, "p")) as bq:
         assert bq.select("SELECT 1") == [["1"]]
         [child] = [pid for task in Path(f"/proc/{sandbox.process.pid}/task").iterdir()
                    for pid in (task / "children").read_text().split()]
-
-    def gone():
-        try:
-            return not Path(f"/proc/{child}/cmdline").read_bytes()
-        except OSError:
-            return True
-    until(gone)
+        sandbox.process.kill()
+        wait_until(lambda: is_gone(child), "ZetaSQL to end")
 
 
 def test_port_in_use_is_refused(local_bigquery):
-    result = subprocess.run([SANDBOX / "run", "--rest-port", "0", "--grpc-port",
+    result = subprocess.run([REPO / "sandbox/run", "--rest-port", "0", "--grpc-port",
                              str(local_bigquery.ports["grpc"])], capture_output=True, timeout=30)
     assert (result.returncode, result.stdout) == (1, b"") and b"in use" in result.stderr
 
 
-def test_discard_keeps_only_state(tmp_path):
-    with started(tmp_path, "--discard") as sandbox, contextlib.closing(Project(sandbox, "p")) as bq:
+def test_discard_keeps_only_state():
+    with started("--discard") as sandbox, contextlib.closing(Project(sandbox, "p")) as bq:
         for table in ("t", "_pgbq_state"):
             bq.create(table, "n:INT64")
             stream = bq.stream(table, "PENDING")
@@ -41,12 +47,9 @@ def test_discard_keeps_only_state(tmp_path):
 
 
 def test_tls_and_tokens(tmp_path):
-    cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
-    subprocess.run(["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=t",
-                    "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", cert],
-                   check=True, capture_output=True)
-    with started(tmp_path, "--tls-cert", cert, "--tls-key", key, "--require-token",
-                 "--token-lifetime", "100", cert=cert) as sandbox:
+    certificate = certify(tmp_path, "server", hosts=["127.0.0.1"])
+    with started(*certificate.sandbox_flags, "--require-token", "--token-lifetime", "100",
+                 cert=certificate.path) as sandbox:
         with pytest.raises(HttpError, match="^401"):
             sandbox.call("GET", "/bigquery/v2/projects/p/datasets")
         with pytest.raises(HttpError, match="^403"):

@@ -65,8 +65,7 @@ def ten_thousand_tables_of_10_columns(pgbq: Pipeline) -> Process:
         pgbq.database.sql(";".join(f"create table t{n}(id int primary key, {columns})"
                                    for n in group))
     pgbq.configure(poll_interval=None, checkpoint_interval=None)
-    daemon = pgbq.spawn("run")
-    pgbq.wait(lambda: "streaming from" in daemon.log, "the stream", LONG)
+    daemon = pgbq.start(timeout=LONG)
     pgbq.wait(lambda: daemon.log.count("copied table") >= 10000, "the copies", LONG)
     for group in groups:
         pgbq.database.sql(";".join(f"insert into t{n} values (1)" for n in group))

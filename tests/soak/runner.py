@@ -21,10 +21,10 @@ FAULTS_BETWEEN_CATCH_UPS = 25
 def _secure_sandbox(stack: contextlib.ExitStack) -> tuple[Sandbox, str]:
     """With TLS, so that there are tokens to expire. Also returns its certificate's path."""
     directory = stack.enter_context(tempfile.TemporaryDirectory(prefix="pgbq-soak-"))
-    certificate, key = map(str, certify(Path(directory), "sandbox"))
-    sandbox = Sandbox("--require-token", "--tls-cert", certificate, "--tls-key", key)
+    certificate = certify(Path(directory), "sandbox")
+    sandbox = Sandbox("--require-token", *certificate.sandbox_flags)
     stack.callback(sandbox.stop)
-    return sandbox, certificate
+    return sandbox, str(certificate.path)
 
 
 def _set_up(stack: contextlib.ExitStack, binary: Path) -> tuple[Pipeline, Proxy]:

@@ -1,4 +1,4 @@
-demo: deps-build deps-run
+demo: deps-run
 	@+$(SUBMAKE) $(BUILD)/pgbq
 	@PYTHONPATH=tests PGBQ=$(abspath $(BUILD)/pgbq) $(PYTHON) demo/demo.py
 

@@ -4,6 +4,9 @@
 GENDOCS := $(BUILD)/gendocs
 GENERATED := $(addprefix $(BUILD)/share/,pgbq.1 pgbq.yaml.5 pgbq.bash _pgbq)
 
+# So that `sudo make install` leaves no file of root's in the build folder.
+all: $(GENERATED)
+
 $(GENDOCS): $(patsubst %.c,$(BUILD)/%.o,$(wildcard tools/gendocs/*.c)) $(BUILD)/libpgbq.a
 	$(LINK) -o $@ $^ $(PGBQ_LIBS)
 	@mkdir -p $(BUILD)/share

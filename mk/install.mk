@@ -12,7 +12,7 @@ install_localized = sed -e 's|/usr/bin/pgbq|$(BINDIR)/pgbq|; s|/etc/pgbq|$(SYSCO
 	-e '$(3)' $(1) | install -D -m 644 /dev/stdin '$(DESTDIR)$(2)'
 AS_TEMPLATE := /^ExecStart/s|pgbq.yaml|%i.yaml|; s|^Description=.*|& (%i)|
 
-install: $(BUILD)/pgbq $(GENERATED)
+install: all
 	install -D -m 755 $(BUILD)/pgbq '$(DESTDIR)$(BINDIR)/pgbq'
 	install -D -m 644 $(BUILD)/share/pgbq.1 '$(DESTDIR)$(DATADIR)/man/man1/pgbq.1'
 	install -D -m 644 $(BUILD)/share/pgbq.yaml.5 '$(DESTDIR)$(DATADIR)/man/man5/pgbq.yaml.5'

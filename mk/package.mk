@@ -5,7 +5,7 @@ DEB_TREE := $(BUILD)/deb/pgbq-$(VERSION)
 deb: deps-deb
 	rm -rf $(BUILD)/deb
 	mkdir -p $(DEB_TREE)
-	cp -R Makefile mk lib daemon proto tools packaging docs $(wildcard README.md) $(DEB_TREE)
+	cp -R Makefile mk lib daemon proto tools packaging docs README.md $(DEB_TREE)
 	cp -R packaging/debian $(DEB_TREE)/debian
 	sed "s/@VERSION@/$(VERSION)/; s/@DATE@/$$(date -uRd $(RELEASE_DATE))/" \
 		packaging/debian/changelog.in >$(DEB_TREE)/debian/changelog

@@ -27,7 +27,7 @@ $(BUILD)/tests/unit/test_%: $(BUILD)/tests/unit/test_%.o $(BUILD)/libpgbq.a
 	$(LINK) -o $@ $^ $(PGBQ_LIBS) -lcmocka
 
 e2e:
-	@+$(SUBMAKE) all $(GENERATED)
+	@+$(SUBMAKE) all
 	PATH="$$PATH:$(CURDIR)/build/bin" PGBQ=$(abspath $(BUILD)/pgbq) $(PYTHON) -m pytest $(PYTEST_ARGS)
 
 fuzz: deps-fuzz

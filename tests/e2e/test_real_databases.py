@@ -1,17 +1,20 @@
 """Whole databases, under load and across a crash."""
 
+import os
+from pathlib import Path
+
 import pytest
 
-from harness.host import REPO
 from harness.postgres import OWNER
 from harness.sandbox import generations
 
-PAGILA = REPO.parent / "shared" / "samples" / "pagila"
+PAGILA = os.environ.get("PAGILA")
 
 
-@pytest.mark.skipif(not PAGILA.is_dir(), reason="the Pagila sample is absent")
+@pytest.mark.skipif(not PAGILA, reason="needs PAGILA, the folder of that sample database")
 def test_pagila_ends_equal(db, pgbq, bq, mode):
-    for script in sorted(PAGILA.glob("*.sql")):
+    for part in ("schema", "data"):
+        script = min(Path(PAGILA).glob(f"*-{part}.sql"))
         db.script(script.read_text().replace("OWNER TO postgres", f"OWNER TO {OWNER}"), "postgres")
     with bq.fault("append", generations("public_rental"), action="hang", applied=True) as fault:
         daemon = pgbq.spawn("run")

@@ -1,16 +1,13 @@
 """What the packaging tests share."""
 
-import os
 import shutil
-import socket
 import subprocess
-from pathlib import Path
 
 import pytest
 
-REPO = Path(__file__).resolve().parents[2]
+from harness.host import LOOPBACK, REPO, free_port, pgbq_binary
+
 PACKAGING = REPO / "packaging"
-PGBQ = Path(os.environ.get("PGBQ") or REPO / "build" / "pgbq").resolve()
 
 
 def needs(program):
@@ -31,10 +28,9 @@ def settings_error(folder, text="", variables=None):
     after every other check and before any connection."""
     file = folder / "settings.yaml"
     file.write_text(text)
-    with socket.socket() as refusing:
-        refusing.bind(("127.0.0.1", 0))
-        address = "127.0.0.1:%d" % refusing.getsockname()[1]
-        output = run(PGBQ, "check", "--config", file, "--hash-key-file", folder / "missing.key",
-                     "--rest-endpoint", f"http://{address}", "--grpc-endpoint", f"http://{address}",
-                     env={**(variables or {}), "GCE_METADATA_HOST": address}, expect=78)
+    address = f"{LOOPBACK}:{free_port()}"
+    output = run(pgbq_binary(), "check", "--config", file,
+                 "--hash-key-file", folder / "missing.key",
+                 "--rest-endpoint", f"http://{address}", "--grpc-endpoint", f"http://{address}",
+                 env={**(variables or {}), "GCE_METADATA_HOST": address}, expect=78)
     return None if "missing.key" in output else output

@@ -1,7 +1,11 @@
+import re
+
 import pytest
 import yaml
 
 from packaging_support import PACKAGING, needs, run, settings_error
+
+from harness.host import REPO, clean_environment
 
 pytestmark = needs("helm")
 CHART = PACKAGING / "helm/pgbq"
@@ -30,7 +34,8 @@ pipelines:
 
 def helm(tmp_path, *arguments, values=VALUES, expect=0):
     (tmp_path / "values.yaml").write_text(values)
-    return run("helm", *arguments, CHART, "--values", tmp_path / "values.yaml", expect=expect)
+    return run("helm", *arguments, CHART, "--values", tmp_path / "values.yaml", expect=expect,
+               env={**clean_environment(), "HOME": str(tmp_path)})
 
 
 def rendered(tmp_path, kind):
@@ -50,6 +55,15 @@ def test_pgbq_accepts_each_rendered_file(tmp_path):
     assert (events["name"], events["project"], events["dataset"]) == (
         "hot_events", "acme", "raw_{schema}")
     assert "overrides" not in events
+
+
+def test_the_example_in_the_manual_works(tmp_path):
+    manual = (REPO / "docs/deploy.md").read_text()
+    values = re.search(r"```yaml\n(image:.*?)```", manual, re.S)[1]
+    documents = yaml.safe_load_all(helm(tmp_path, "template", "pgbq", values=values))
+    assert {item["metadata"]["name"]: settings_error(tmp_path, item["data"]["pgbq.yaml"])
+            for item in documents if item and item["kind"] == "ConfigMap"} == {
+        "pgbq-shop": None, "pgbq-events": None}
 
 
 def test_each_pipeline_gets_what_it_asked_for(tmp_path):

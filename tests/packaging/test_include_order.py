@@ -1,6 +1,8 @@
 import pytest
 
-from packaging_support import REPO, run
+from packaging_support import run
+
+from harness.host import REPO
 
 
 @pytest.mark.parametrize("path, include, complaint", [

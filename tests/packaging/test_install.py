@@ -5,7 +5,9 @@ import re
 import pytest
 import yaml
 
-from packaging_support import PACKAGING, PGBQ, REPO, needs, run, settings_error
+from packaging_support import PACKAGING, needs, run, settings_error
+
+from harness.host import REPO, pgbq_binary
 
 PREFIX = "/opt/pgbq"
 
@@ -13,7 +15,7 @@ PREFIX = "/opt/pgbq"
 def install(root):
     with open(REPO / "Makefile") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        run("make", "-C", REPO, "install", f"BUILD={os.path.relpath(PGBQ.parent, REPO)}",
+        run("make", "-C", REPO, "install", f"BUILD={os.path.relpath(pgbq_binary().parent, REPO)}",
             f"DESTDIR={root}", f"PREFIX={PREFIX}")
 
 
@@ -102,8 +104,8 @@ def test_units_are_hardened(prefix, unit):
     assert float(re.search(r"exposure level for \S+: ([\d.]+)", report)[1]) < 3
 
 
-def test_the_compose_file_has_valid_settings(tmp_path):
-    compose = yaml.safe_load((PACKAGING / "container/compose.yaml").read_text())
-    variables = {name: re.sub(r"\$\{.*\}", "given", value)
-                 for name, value in compose["services"]["pgbq"]["environment"].items()}
-    assert settings_error(tmp_path, variables=variables) is None
+def test_the_chart_and_the_changelog_have_the_version_of_the_binary():
+    version = run(pgbq_binary(), "--version").split()[1]
+    chart = yaml.safe_load((PACKAGING / "helm/pgbq/Chart.yaml").read_text())
+    latest = re.search(r"^## (\S+)", (REPO / "CHANGELOG.md").read_text(), re.M)[1]
+    assert (chart["appVersion"], latest) == (version, version)

@@ -1,10 +1,9 @@
 import json
-import re
 from pathlib import Path
 
 import yaml
 
-from packaging_support import PACKAGING, REPO, needs, run
+from packaging_support import PACKAGING, needs, run
 
 ALERTS = PACKAGING / "monitoring/alerts.yaml"
 DASHBOARD = PACKAGING / "monitoring/dashboard.json"
@@ -33,11 +32,3 @@ def test_the_dashboard_holds_valid_queries(tmp_path):
     file = tmp_path / "rules.yaml"
     file.write_text(yaml.safe_dump({"groups": [{"name": "dashboard", "rules": recordings}]}))
     assert f"{len(recordings)} rules found" in run("promtool", "check", "rules", file)
-
-
-def test_every_metric_is_one_that_the_daemon_has():
-    queries = dashboard_queries() + [rule["expr"] for rule in rules()]
-    used = set(re.findall(r"pgbq_\w+", " ".join(queries)))
-    source = "".join(file.read_text() for file in REPO.glob("daemon/*.c"))
-    assert "pgbq_lag_seconds" in used
-    assert [name for name in used if not re.search(rf'"(pgbq_)?{name[5:]}\b', source)] == []

@@ -1,4 +1,19 @@
-# The end-to-end tests on each supported PostgreSQL, which micromamba installs from conda-forge.
+# Optional tests, with programs that Debian lacks and micromamba installs from conda-forge.
+
+# $(call conda_install,FOLDER,PACKAGES)
+define conda_install
+@command -v micromamba >/dev/null || { echo "Install micromamba, then try again." >&2; false; }
+micromamba create -y -q -p $(1) --override-channels -c conda-forge $(2)
+endef
+
+DEPLOY_TOOLS := $(BUILD)/deploy-tools
+
+test-deploy: deps-run $(DEPLOY_TOOLS)/bin/helm
+	@PATH="$(abspath $(DEPLOY_TOOLS))/bin:$$PATH" $(MAKE) --no-print-directory e2e \
+		PYTEST_ARGS='tests/packaging/test_helm.py tests/packaging/test_container.py'
+
+$(DEPLOY_TOOLS)/bin/helm:
+	$(call conda_install,'$(abspath $(DEPLOY_TOOLS))',kubernetes-helm docker-compose)
 
 PG_VERSIONS ?= 14 15 16 17 18
 # These are about BigQuery's side or the daemon's own, whatever the server.
@@ -18,9 +33,8 @@ test-versions: deps-test $(PG_VERSIONS:%=$(PG_PREFIX)/%/bin/initdb)
 	done; test -z "$$failed" || { echo "failed on PostgreSQL$$failed" >&2; false; }
 
 $(PG_PREFIX)/%/bin/initdb:
-	@command -v micromamba >/dev/null || { echo "Install micromamba, then try again." >&2; false; }
 	@mkdir -p $(PG_PREFIX) && test -O $(PG_PREFIX) || \
 		{ echo "$(PG_PREFIX) is not yours: set PG_PREFIX to another folder." >&2; false; }
-	micromamba create -y -q -p $(PG_PREFIX)/$* --override-channels -c conda-forge postgresql=$*
+	$(call conda_install,$(PG_PREFIX)/$*,postgresql=$*)
 
-.PHONY: test-versions
+.PHONY: test-deploy test-versions

@@ -2,6 +2,8 @@
 
 #include "bigquery/resource.h"
 
+#define COVER_NOTE "Protected by pgbq like the columns that it can reveal."
+
 static const char *const protective_members[] = {"policyTags", "dataPolicies", "dataPolicyList",
                                                  "dataGovernanceTagsInfo"};
 
@@ -27,15 +29,51 @@ void access_inherit_tags(const json_t *table, const json_t *from, json_t *patch)
         json_object_set(patch, "resourceTags", tags);
 }
 
-void access_inherit_field(json_t *field, const json_t *from)
+static bool is_covered(const json_t *field)
+{
+    return str_equal(rest_text(field, "description", NULL), COVER_NOTE);
+}
+
+static json_t *add_controls(json_t *object, const json_t *field)
 {
     for (size_t i = 0; i < COUNT_OF(protective_members); i++) {
-        json_t *member = json_object_get(from, protective_members[i]);
+        json_t *member = json_object_get(field, protective_members[i]);
         if (protects(member))
-            json_object_set(field, protective_members[i], member);
+            json_object_set(object, protective_members[i], member);
     }
+    return object;
+}
+
+void access_inherit_field(json_t *field, const json_t *from)
+{
+    if (is_covered(from))
+        return;
+    add_controls(field, from);
     if (!json_object_get(field, "description") && json_object_get(from, "description"))
         json_object_set(field, "description", json_object_get(from, "description"));
+}
+
+bool access_cover_field(json_t *field, const json_t *table, const struct strings *columns)
+{
+    if (is_protected(field) && !is_covered(field))
+        return true;
+    json_t *first = NULL;
+    bool alike = true;
+    VEC_EACH(name, *columns) {
+        const json_t *column = rest_field(table, *name);
+        if (!is_protected(column))
+            continue;
+        json_t *controls = add_controls(json_object(), column);
+        first = first ? first : json_incref(controls);
+        alike &= json_equal(first, controls);
+        json_decref(controls);
+    }
+    if (first && (alike || !is_protected(field))) {
+        json_object_update(field, first);
+        json_object_set_new(field, "description", json_string(COVER_NOTE));
+    }
+    json_decref(first);
+    return alike;
 }
 
 /* Takes the body, and posts it; or GETs without one. */

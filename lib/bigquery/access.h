@@ -6,6 +6,9 @@
 
 /* Gives a field whatever a user set on another: policy tags, data policies, a description. */
 void access_inherit_field(json_t *field, const json_t *from);
+/* Gives one of pgbq's own fields the controls of the table's columns that it can reveal, unless a
+ * user has chosen its controls. False if theirs differ: a field takes only one set. */
+bool access_cover_field(json_t *field, const json_t *table, const struct strings *columns);
 /* Adds to a patch the resource tags, which IAM conditions and deny policies go by. */
 void access_inherit_tags(const json_t *table, const json_t *from, json_t *patch);
 /* Gives one table another's IAM bindings and row access policies. Safe to repeat. */

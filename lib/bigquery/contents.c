@@ -92,29 +92,52 @@ static int count_rows(struct bq_rest *rest, const struct target *target, const c
     return rc;
 }
 
-static void add_carried_rescues(struct buf *sql, const struct strings *columns)
+/* _pgbq_rescued with only the named columns, and of the withheld ones only the fact. */
+static void add_rescues(struct buf *sql, const struct strings *columns,
+                        const struct strings *withheld)
 {
-    buf_add_str(sql, "PARSE_JSON(NULLIF(CONCAT('{', ARRAY_TO_STRING([CAST(NULL AS STRING)");
+    bq_begin_object(sql);
     VEC_EACH(name, *columns) {
-        buf_printf(sql, ", CONCAT('\"%s\":', NULLIF(TO_JSON_STRING(_pgbq_rescued['%s']), 'null'))",
-                   *name, *name);
+        char *entry = bq_rescued(*name);
+        char *fact =
+            str_printf("IF(JSON_VALUE(%s) IS NULL, %s, JSON '{\"withheld\":true}')", entry, entry);
+        bq_add_member(sql, *name, strings_contain(withheld, *name) ? fact : entry);
+        free(fact);
+        free(entry);
     }
-    buf_add_str(sql, "], ','), '}'), '{}'))");
+    bq_end_object(sql);
+}
+
+/* A key that may derive from a column which stays behind gives way to a name that reveals nothing,
+ * and that its rows still share. */
+static void add_carried_key(struct buf *sql, const struct plan *plan, bool kept)
+{
+    buf_add_str(sql, "IF(_pgbq_key IS NULL");
+    if (kept)
+        buf_printf(sql, " OR _pgbq_seq >= '%s'", position_text(&plan->keyed_from).text);
+    buf_add_str(sql,
+                ", _pgbq_key, MIN(_pgbq_seq) OVER (PARTITION BY IFNULL(_pgbq_key, _pgbq_seq)))");
 }
 
 static int insert_history(struct bq_rest *rest, const struct target *target, const char *from,
-                          const char *into, const struct strings *columns, struct err *err)
+                          const char *into, const struct strings *columns, bool keeps_keys,
+                          struct err *err)
 {
     struct buf list = {0}, sql = {0};
     VEC_EACH(name, *columns) {
         bq_add_name(&list, *name);
         buf_add_str(&list, ", ");
     }
-    buf_add_str(&list, "_pgbq_op, _pgbq_seq, _pgbq_xid, _pgbq_key, _pgbq_unchanged,"
-                       " _pgbq_committed_at, _pgbq_synced_at, ");
-    buf_printf(&sql, "INSERT INTO %s (%s_pgbq_rescued) SELECT %s", into, buf_str(&list),
+    buf_add_str(&list, "_pgbq_op, _pgbq_seq, _pgbq_xid, _pgbq_unchanged, _pgbq_committed_at,"
+                       " _pgbq_synced_at, ");
+    buf_printf(&sql, "INSERT INTO %s (%s_pgbq_key, _pgbq_rescued) SELECT %s", into, buf_str(&list),
                buf_str(&list));
-    add_carried_rescues(&sql, columns);
+    if (keeps_keys && target->plan->keyed_from.era == 0)
+        buf_add_str(&sql, COLUMN_KEY);
+    else
+        add_carried_key(&sql, target->plan, keeps_keys);
+    buf_add_str(&sql, ", ");
+    add_rescues(&sql, columns, &(struct strings){0});
     buf_printf(&sql, " FROM %s AS _pgbq_t WHERE NOT EXISTS (SELECT 1 FROM %s)", from, into);
     buf_free(&list);
     return ask(rest, target, &sql, "carry", NULL, err);
@@ -130,7 +153,7 @@ int contents_carry(struct bq_rest *rest, const struct target *target, const stru
         return rc;
     struct strings present = {0};
     VEC_EACH(column, *columns)
-        if (rest_field(old, *column))
+        if (rest_field(old, *column) && !str_equal(*column, COLUMN_KEY))
             strings_add(&present, *column);
     /* That count may include expired partitions, which no query sees. */
     bool expires = rest_text(old, "timePartitioning", "expirationMs", NULL) != NULL;
@@ -146,7 +169,8 @@ int contents_carry(struct bq_rest *rest, const struct target *target, const stru
     if (rc == 0 && visible < stored)
         rc = refuse_hidden_rows("cannot move its history", err);
     if (rc == 0)
-        rc = insert_history(rest, target, buf_str(&from), buf_str(&into), &present, err);
+        rc = insert_history(rest, target, buf_str(&from), buf_str(&into), &present,
+                            strings_contain(columns, COLUMN_KEY), err);
     if (rc == 0)
         rc = count_rows(rest, target, buf_str(&into), &carried, err);
     /* Two tries that overlap could each find the new table empty. */
@@ -164,11 +188,9 @@ int contents_count_older(struct bq_rest *rest, const struct target *target, int6
                          int64_t *count, struct err *err)
 {
     json_t *table;
-    char *name = plan_physical_name(target->plan, target->generation);
-    int found = resource_get(rest, target->plan->dataset, name, &table, err);
+    int found = target_get(rest, target, &table, err);
     *count = target_staleness_of(table) > 0;
     json_decref(table);
-    free(name);
     if (found < 0 || *count > 0)
         return found < 0 ? -1 : 0;
 
@@ -180,6 +202,44 @@ int contents_count_older(struct bq_rest *rest, const struct target *target, int6
     int rc = ask(rest, target, &sql, "sweep", &answer, err);
     *count = answer.count;
     return rc;
+}
+
+static void add_where_rescued(struct buf *sql, const struct strings *columns)
+{
+    VEC_EACH(name, *columns) {
+        char *entry = bq_rescued(*name);
+        buf_printf(sql, " %s JSON_VALUE(%s) IS NOT NULL", name == columns->items ? "WHERE" : "OR",
+                   entry);
+        free(entry);
+    }
+}
+
+int contents_hold_rescued(struct bq_rest *rest, const struct target *target,
+                          const struct strings *columns, struct err *err)
+{
+    struct buf sql = {0};
+    struct answer answer = {0};
+    buf_add_str(&sql, "SELECT COUNT(*) FROM ");
+    add_physical(&sql, target);
+    add_where_rescued(&sql, columns);
+    return ask(rest, target, &sql, "purge", &answer, err) == 0 ? answer.count > 0 : -1;
+}
+
+int contents_withhold(struct bq_rest *rest, const struct target *target,
+                      const struct strings *columns, struct err *err)
+{
+    struct strings all = {0};
+    VEC_EACH(column, target->plan->columns)
+        if (column->physical)
+            strings_add(&all, column->physical);
+    struct buf sql = {0};
+    buf_add_str(&sql, "UPDATE ");
+    add_physical(&sql, target);
+    buf_add_str(&sql, " SET " COLUMN_RESCUED " = ");
+    add_rescues(&sql, &all, columns);
+    add_where_rescued(&sql, columns);
+    strings_free(&all);
+    return ask(rest, target, &sql, "purge", NULL, err);
 }
 
 int contents_scrub(struct bq_rest *rest, const struct target *target,

@@ -15,7 +15,7 @@ int contents_find_mark(struct bq_rest *rest, const struct target *target, int64_
                        struct log_mark *mark, struct err *err);
 
 /* Moves a log's history in from its predecessor, unless that has been done. Only the named
- * columns' values come along. */
+ * columns' values come along; _pgbq_key is one of them. */
 int contents_carry(struct bq_rest *rest, const struct target *target, const struct strings *columns,
                    struct err *err);
 
@@ -23,6 +23,13 @@ int contents_carry(struct bq_rest *rest, const struct target *target, const stru
  * can miss any of them, so then it assumes one. */
 int contents_count_older(struct bq_rest *rest, const struct target *target, int64_t time,
                          int64_t *count, struct err *err);
+
+/* 1 if a query finds the text of one of the columns in _pgbq_rescued, 0 if not, or -1. */
+int contents_hold_rescued(struct bq_rest *rest, const struct target *target,
+                          const struct strings *columns, struct err *err);
+/* In a log, replaces all such text with the fact that it is withheld. */
+int contents_withhold(struct bq_rest *rest, const struct target *target,
+                      const struct strings *columns, struct err *err);
 
 /* Drops the named columns from an earlier generation that is kept. */
 int contents_scrub(struct bq_rest *rest, const struct target *target,

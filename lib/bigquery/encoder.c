@@ -155,6 +155,14 @@ void encoder_derive_key(struct encoder *encoder, const struct plan *plan,
     memcpy(key, buf_str(&encoder->text), DERIVED_KEY_LEN + 1);
 }
 
+bool encoder_key_reveals(const struct plan *plan, size_t column)
+{
+    bool reveals = plan->identity == IDENTITY_ROW || key_contains(&plan->key, column);
+    VEC_EACH(part, plan->parts)
+        reveals |= key_contains(&part->key, column);
+    return plan->derived_key && reveals;
+}
+
 bool encoder_fits_partition(const struct plan *plan, const struct plan_column *column,
                             struct span text)
 {

@@ -44,6 +44,9 @@ enum {
 void encoder_derive_key(struct encoder *encoder, const struct plan *plan,
                         const struct change *change, char key[DERIVED_KEY_LEN + 1]);
 
+/* Whether some row's _pgbq_key may derive from a column, so that guesses at it can be checked. */
+bool encoder_key_reveals(const struct plan *plan, size_t column);
+
 /* Whether BigQuery would take a streamed row with this value in the plan's partitioning column. */
 bool encoder_fits_partition(const struct plan *plan, const struct plan_column *column,
                             struct span text);

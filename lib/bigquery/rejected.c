@@ -36,18 +36,20 @@ struct row_format *rejected_format(void)
     return row_format_own(columns, COUNT_OF(columns));
 }
 
-/* The caller ends the row. A delete outranks any upsert of the same piece. */
-static size_t begin_row(struct buf *out, const struct plan *plan, const char *seq,
-                        const char *column, int64_t piece, bool delete)
+/* The caller ends the row. What a purge writes outranks any replay of the same piece. */
+static size_t begin_row(struct buf *out, const struct reject *reject, int64_t piece,
+                        const char *change, bool purges)
 {
     size_t begun = wire_begin(out, ROWS_FIELD);
-    wire_add_bytes(out, PIPELINE, span_of(plan->settings->name));
-    wire_add_bytes(out, TARGET, span_of(plan->name));
-    wire_add_bytes(out, SEQ, span_of(seq));
-    wire_add_bytes(out, COLUMN, span_of(column));
+    wire_add_bytes(out, PIPELINE, span_of(reject->plan->settings->name));
+    wire_add_bytes(out, TARGET, span_of(reject->plan->name));
+    wire_add_bytes(out, SEQ, span_of(position_text(&reject->position).text));
+    wire_add_bytes(out, COLUMN, span_of(reject->column));
     wire_add_int(out, PIECE, piece);
-    wire_add_bytes(out, CHANGE, span_of(delete ? "DELETE" : "UPSERT"));
-    wire_add_bytes(out, ORDER, span_of(delete ? "1" : "0"));
+    wire_add_bytes(out, OP, span_of(reject->op));
+    wire_add_bytes(out, REASON, span_of(reject->reason));
+    wire_add_bytes(out, CHANGE, span_of(change));
+    wire_add_bytes(out, ORDER, span_of(purges ? "1" : "0"));
     return begun;
 }
 
@@ -74,11 +76,8 @@ void rejected_add(const struct reject_sink *sink, const struct reject *reject, s
     for (int64_t piece = 0; piece < pieces; piece++) {
         struct buf *out = sink->room(sink->context);
         size_t len = piece_len(value);
-        size_t begun = begin_row(out, reject->plan, position_text(&reject->position).text,
-                                 reject->column, piece, false);
+        size_t begun = begin_row(out, reject, piece, "UPSERT", false);
         wire_add_int(out, PIECES, pieces);
-        wire_add_bytes(out, OP, span_of(reject->op));
-        wire_add_bytes(out, REASON, span_of(reject->reason));
         wire_add_int(out, AT, clock_wall());
         if (!reject->withheld)
             wire_add_bytes(out, VALUE, (struct span){value.data, len});
@@ -165,46 +164,70 @@ struct purge {
     const struct reject_sink *sink;
 };
 
-static int add_delete(void *context, const char *const *cells, size_t count, struct err *err)
+static int add_blank(void *context, const char *const *cells, size_t count, struct err *err)
 {
     const struct purge *purge = context;
-    if (count != 3 || !cells[0] || !cells[1] || !cells[2])
-        return err_set(err, ERR_FAILED, "cannot read " REJECTED_TABLE ": a row lacks its key");
+    struct reject reject = {.plan = purge->plan};
+    if (count != 6 || strlen(cells[0]) != POSITION_TEXT_LEN ||
+        !position_read(cells[0], &reject.position))
+        return err_set(err, ERR_FAILED, REJECTED_TABLE " holds a row that pgbq did not write");
+    /* What follows a colon is BigQuery's, and may quote the value. */
+    char *reason = str_printf("%.*s; its value has since been withheld",
+                              (int)strcspn(cells[4], ":"), cells[4]);
+    reject.column = cells[1];
+    reject.op = cells[3];
+    reject.reason = reason;
+    int64_t piece = strtoll(cells[2], NULL, 10);
     struct buf *out = purge->sink->room(purge->sink->context);
-    wire_end(out,
-             begin_row(out, purge->plan, cells[0], cells[1], strtoll(cells[2], NULL, 10), true));
+    size_t begun = begin_row(out, &reject, piece, piece == 0 ? "UPSERT" : "DELETE", true);
+    wire_add_int(out, PIECES, 1);
+    wire_add_int(out, AT, strtoll(cells[5], NULL, 10));
+    wire_end(out, begun);
+    free(reason);
     return 0;
 }
 
-int rejected_purge(struct bq_rest *rest, const struct plan *plan, const char *dataset,
+/* A row in several pieces counts as holding every column. */
+static void add_holds_any(struct buf *sql, const struct strings *names)
+{
+    buf_add_str(sql, " AND (column_name = '' AND pieces > 1");
+    VEC_EACH(name, *names) {
+        buf_add_str(sql, " OR column_name = ");
+        bq_add_string(sql, *name);
+        for (const char *opening = "\"["; *opening; opening++) {
+            char *member = str_printf("\"%s\":%c", *name, *opening);
+            buf_add_str(sql, " OR column_name = '' AND STRPOS(value, ");
+            bq_add_string(sql, member);
+            buf_add_str(sql, ") > 0");
+            free(member);
+        }
+    }
+    buf_add_char(sql, ')');
+}
+
+int rejected_purge(struct bq_rest *rest, const struct plan *plan, const struct protection *hidden,
                    const struct reject_sink *sink, struct err *err)
 {
+    int rc = resource_get(rest, plan->dataset, REJECTED_TABLE, NULL, err);
+    if (rc <= 0)
+        return rc;
     struct buf sql = {0};
-    buf_add_str(&sql, "SELECT seq, column_name, piece FROM ");
-    bq_add_table(&sql, plan->settings->project, dataset, REJECTED_TABLE);
-    buf_add_str(&sql, " WHERE pipeline = ");
+    buf_add_str(&sql,
+                "SELECT IFNULL(seq, ''), IFNULL(column_name, ''), IFNULL(piece, 0), IFNULL(op, ''),"
+                " IFNULL(reason, ''), IFNULL(UNIX_MICROS(rejected_at), 0) FROM ");
+    bq_add_table(&sql, plan->settings->project, plan->dataset, REJECTED_TABLE);
+    buf_add_str(&sql, " WHERE value IS NOT NULL AND pipeline = ");
     bq_add_string(&sql, plan->settings->name);
     buf_add_str(&sql, " AND target = ");
     bq_add_string(&sql, plan->name);
-    /* What is kept of a column that is still sent as it is may stay. */
-    buf_add_str(&sql, " AND column_name NOT IN ('?'");
-    VEC_EACH(column, plan->columns) {
-        if (column->physical && column->treatment == TREATMENT_SENT) {
-            buf_add_str(&sql, ", ");
-            bq_add_string(&sql, column->physical);
-        }
-    }
-    buf_add_char(&sql, ')');
-    struct purge purge = {plan, sink};
-    int rc = resource_get(rest, dataset, REJECTED_TABLE, NULL, err);
-    if (rc > 0)
-        rc = bq_query_run(rest,
-                          &(struct bq_query){.sql = buf_str(&sql),
-                                             .location = plan->settings->location,
-                                             .purpose = "purge",
-                                             .on_row = add_delete,
-                                             .context = &purge},
-                          err);
+    if (!hidden->table)
+        add_holds_any(&sql, &hidden->columns);
+    struct bq_query query = {.sql = buf_str(&sql),
+                             .location = plan->settings->location,
+                             .purpose = "purge",
+                             .on_row = add_blank,
+                             .context = &(struct purge){plan, sink}};
+    rc = bq_query_run(rest, &query, err);
     buf_free(&sql);
-    return rc < 0 ? -1 : 0;
+    return rc;
 }

@@ -34,6 +34,6 @@ void rejected_add_refused(const struct reject_sink *sink, const struct row_forma
 
 int rejected_ensure_table(struct bq_rest *rest, const struct settings *settings,
                           const char *dataset, struct err *err);
-/* Adds the deletes for everything that is kept of a table, in a dataset. */
-int rejected_purge(struct bq_rest *rest, const struct plan *plan, const char *dataset,
+/* Adds the rows that leave only the fact of each of a table's entries that holds such a value. */
+int rejected_purge(struct bq_rest *rest, const struct plan *plan, const struct protection *hidden,
                    const struct reject_sink *sink, struct err *err);

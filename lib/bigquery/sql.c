@@ -1,5 +1,7 @@
 #include "bigquery/sql.h"
 
+#include "plan/plan.h"
+
 static void add_quoted(struct buf *sql, const char *text, char quote)
 {
     buf_add_char(sql, quote);
@@ -27,4 +29,32 @@ void bq_add_table(struct buf *sql, const char *project, const char *dataset, con
 void bq_add_string(struct buf *sql, const char *text)
 {
     add_quoted(sql, text, '\'');
+}
+
+void bq_begin_object(struct buf *sql)
+{
+    buf_add_str(sql, "PARSE_JSON(NULLIF(CONCAT('{', ARRAY_TO_STRING([CAST(NULL AS STRING)");
+}
+
+void bq_end_object(struct buf *sql)
+{
+    buf_add_str(sql, "], ','), '}'), '{}'))");
+}
+
+void bq_add_member(struct buf *sql, const char *name, const char *value)
+{
+    char *label = str_printf("\"%s\":", name);
+    buf_add_str(sql, ",\n    CONCAT(");
+    bq_add_string(sql, label);
+    buf_printf(sql, ", NULLIF(TO_JSON_STRING(%s), 'null'))", value);
+    free(label);
+}
+
+char *bq_rescued(const char *physical)
+{
+    struct buf sql = {0};
+    buf_add_str(&sql, COLUMN_RESCUED "[");
+    bq_add_string(&sql, physical);
+    buf_add_char(&sql, ']');
+    return buf_take(&sql);
 }

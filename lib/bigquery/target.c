@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "bigquery/access.h"
+#include "bigquery/encoder.h"
 #include "bigquery/resource.h"
 
 #define LABEL_WHOLE_AT "pgbq_whole_at"
@@ -38,6 +39,14 @@ static json_t *staleness_text(int64_t duration)
     int64_t seconds = duration / SECOND;
     return json_sprintf("0-0 0 %" PRId64 ":%" PRId64 ":%" PRId64, seconds / 3600, seconds / 60 % 60,
                         seconds % 60);
+}
+
+int target_get(struct bq_rest *rest, const struct target *target, json_t **table, struct err *err)
+{
+    char *name = plan_physical_name(target->plan, target->generation);
+    int rc = resource_get(rest, target->plan->dataset, name, table, err);
+    free(name);
+    return rc;
 }
 
 int64_t target_staleness_of(const json_t *table)
@@ -232,6 +241,55 @@ static int update(struct bq_rest *rest, const struct target *target, json_t **ta
     return rc;
 }
 
+/* 1 if the field is now as protected as the columns are, 0 if it cannot be. */
+static int cover(struct bq_rest *rest, json_t **table, const char *name,
+                 const struct strings *columns, struct err *err)
+{
+    json_t *schema = json_object_get(*table, "schema");
+    json_t *patch = json_pack("{s:o*}", "schema", json_deep_copy(schema));
+    json_t *field = rest_field(patch, name);
+    int rc = field == NULL || access_cover_field(field, *table, columns);
+    if (!json_equal(schema, json_object_get(patch, "schema")) &&
+        resource_patch(rest, table, patch, err) != 0)
+        rc = err_wrap(err, "could not protect column %s", name);
+    json_decref(patch);
+    return rc;
+}
+
+static int cover_key(struct bq_rest *rest, const struct plan *plan, json_t **table, struct err *err)
+{
+    struct strings revealed = {0};
+    /* Nothing says what a log's earlier keys were, but the views read only a derived one. */
+    bool any = plan->keyed_from.era != 0 && !plan->derived_key;
+    for (size_t i = 0; i < plan->columns.count; i++)
+        if (plan->columns.items[i].physical && (any || encoder_key_reveals(plan, i)))
+            strings_add(&revealed, plan->columns.items[i].physical);
+    int rc = revealed.count > 0 ? cover(rest, table, COLUMN_KEY, &revealed, err) : 1;
+    strings_free(&revealed);
+    if (rc != 0 || any)
+        return rc < 0 ? -1 : 0;
+    err_set(err, ERR_CONFIG,
+            "column " COLUMN_KEY " of %s is a hash of columns whose access controls differ",
+            rest_text(*table, "tableReference", "tableId", NULL));
+    return err_hint(err, "Give that column the strictest of them, and clear its description.");
+}
+
+int target_cover_rescued(struct bq_rest *rest, const struct target *target,
+                         const struct strings *columns, struct err *err)
+{
+    json_t *table;
+    int rc = target_get(rest, target, &table, err);
+    if (rc <= 0)
+        return rc < 0 ? -1 : 1;
+    /* What it has been covered for before is still in it. */
+    struct strings revealed = strings_copy(columns);
+    strings_add(&revealed, COLUMN_RESCUED);
+    rc = cover(rest, &table, COLUMN_RESCUED, &revealed, err);
+    strings_free(&revealed);
+    json_decref(table);
+    return rc < 0 && (err->kind == ERR_FAILED || err->kind == ERR_DENIED) ? 0 : rc;
+}
+
 /* pgbq asks for no collation: a dataset's default would make one key of "a" and "A". */
 static int check_collation(const json_t *table, struct err *err)
 {
@@ -326,6 +384,8 @@ static int provision(struct bq_rest *rest, const struct target *target, bool sho
     rc = check_collation(table, err);
     if (rc == 0)
         rc = update(rest, target, &table, predecessor, &report->finding, err);
+    if (rc == 0 && report->finding == TARGET_READY)
+        rc = cover_key(rest, plan, &table, err);
     if (rc == 0 && predecessor)
         rc = access_inherit(rest, table, predecessor, err);
     if (rc == 0 && showing && plan->storage == STORAGE_CDC)

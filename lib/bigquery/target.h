@@ -46,6 +46,13 @@ int target_provision(struct bq_rest *rest, const struct target *target,
 int target_show(struct bq_rest *rest, const struct target *target, const struct views *views,
                 struct err *err);
 
+/* Protects _pgbq_rescued like the columns whose values it holds. 1 if that is done; 0 if it cannot
+ * be, as their controls differ or BigQuery refuses; or -1. */
+int target_cover_rescued(struct bq_rest *rest, const struct target *target,
+                         const struct strings *columns, struct err *err);
+
+/* As resource_get(), for its physical table. */
+int target_get(struct bq_rest *rest, const struct target *target, json_t **table, struct err *err);
 /* The max_staleness that a table's resource shows. */
 int64_t target_staleness_of(const json_t *table);
 

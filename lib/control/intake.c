@@ -127,8 +127,11 @@ void table_write(struct table *table, struct row_format *format, const struct ch
 void table_note_protection(struct table *table, bool changed)
 {
     bool has_rows = !writer_is_empty(table->writer) || !lookups_are_empty(table);
-    if (changed && has_rows && plan_streams(table->entry.plan) && table->entry.born) {
-        table_park(table);
+    if (changed)
+        copy_abort(table);
+    if (changed && has_rows) {
+        if (plan_streams(table->entry.plan) && table->entry.born)
+            table_park(table);
         table_discard(table);
     } else if (table->early_rejects) {
         /* The paused writer has held the ledger for them so far. */

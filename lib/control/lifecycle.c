@@ -29,7 +29,7 @@ enum step lifecycle_step(const struct situation *now)
     if (now->audit_due || (!now->provisioned && (now->copy_owed || now->copying || shows)))
         return STEP_PROVISION;
     if (now->purging)
-        return STEP_PURGE;
+        return now->is_log && now->log_phase == LOG_UNFENCED ? STEP_FENCE : STEP_PURGE;
     if (now->copy_owed && !now->sink_stalled)
         return now->committing ? STEP_COMMIT : STEP_COPY;
     if (now->whole && now->sweep_owed)

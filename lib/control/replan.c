@@ -1,5 +1,6 @@
 /* replan.c: gives each surveyed table its next plan, and acts on the step between the two. */
 #include "base/clock.h"
+#include "bigquery/encoder.h"
 #include "control/parts.h"
 #include "postgres/survey.h"
 #include "state/format.h"
@@ -42,13 +43,18 @@ static void set_problem(struct table *table, const struct err *problem)
 static void note_carry(struct entry *entry, const struct plan *old, const struct plan *fresh)
 {
     struct strings carry = {0};
+    bool keeps_keys = !entry->carrying || strings_contain(&entry->carry, COLUMN_KEY);
     for (size_t i = 0; i < old->columns.count; i++) {
         const struct plan_column *before = &old->columns.items[i], *now = &fresh->columns.items[i];
         if (before->physical && str_equal(before->physical, now->physical) &&
             before->treatment == now->treatment &&
             (!entry->carrying || strings_contain(&entry->carry, before->physical)))
             strings_add(&carry, before->physical);
+        else
+            keeps_keys &= !before->physical || !encoder_key_reveals(old, i);
     }
+    if (keeps_keys)
+        strings_add(&carry, COLUMN_KEY);
     strings_free(&entry->carry);
     entry->carry = carry;
 }
@@ -57,8 +63,11 @@ static void note_purged(struct entry *entry, const struct plan *old, const struc
 {
     for (size_t i = 0; i < old->columns.count; i++) {
         const struct plan_column *before = &old->columns.items[i];
-        if (before->physical && fresh->columns.items[i].treatment > before->treatment)
-            strings_add(&entry->purged, before->physical);
+        if (!before->physical || fresh->columns.items[i].treatment <= before->treatment)
+            continue;
+        strings_add(&entry->purged, before->physical);
+        if (encoder_key_reveals(old, i))
+            strings_add(&entry->purged, COLUMN_KEY);
     }
     if (entry->rescued > 0)
         strings_add(&entry->purged, COLUMN_RESCUED);

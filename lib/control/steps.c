@@ -41,9 +41,7 @@ static struct situation situation_of(struct table *table)
         .provisioned = table->provisioned,
         .audit_due = audit_due,
         .carrying = entry->carrying,
-        /* The views must have left an archive before it loses columns. */
-        .purging = entry->purging && !table->purge_sent &&
-                   (entry->archives.count == 0 || entry->shown_generation == entry->generation),
+        .purging = table_can_purge(table),
         .is_log = entry->plan->storage == STORAGE_LOG,
         .log_phase = table->log_phase,
         .has_rows = !writer_is_empty(table->writer),

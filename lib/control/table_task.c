@@ -4,6 +4,14 @@
 #include "bigquery/resource.h"
 #include "control/parts.h"
 
+/* What a purge did about newly protected values in _pgbq_rescued. */
+enum rescued_fate {
+    RESCUED_NONE,
+    RESCUED_WITHHELD,
+    RESCUED_COVERED,
+    RESCUED_EXPOSED,
+};
+
 /* A copy of all that the step needs: the table may move on while it runs. */
 struct table_task {
     struct task task;
@@ -20,6 +28,9 @@ struct table_task {
     struct views views;
     VEC(struct table_name) doomed; /* views to drop, a retired table, or archives to scrub */
     int64_t doomed_nonce;
+    struct protection newly_protected;
+    bool has_rescued, hides_rescued; /* the latter from pgbq's own queries */
+    enum rescued_fate rescued;
     struct reject_list purged;
 };
 
@@ -50,6 +61,50 @@ struct retired_table *table_due_to_drop(const struct table *table)
         if (retired->drop_at != 0 && retired->drop_at <= clock_wall())
             return retired;
     return NULL;
+}
+
+bool table_can_purge(const struct table *table)
+{
+    const struct entry *entry = &table->entry;
+    /* The views must have left an archive before it loses columns. */
+    bool views_hold = entry->purged.count > 0 && entry->archives.count > 0 &&
+                      entry->shown_generation != entry->generation;
+    return entry->purging && !table->purge_sent && !views_hold && table->rejects_pending == 0 &&
+           entry->copy.committing.count == 0;
+}
+
+/* A log can be rewritten. A merge table cannot, but only users read its _pgbq_rescued, so that
+ * can take the columns' controls. */
+static int purge_rescued(struct table_task *task, struct bq_rest *rest, struct err *err)
+{
+    const struct target *target = &task->target;
+    const struct strings *columns = &task->newly_protected.columns;
+    if (columns->count == 0 || !target->created)
+        return 0;
+    int rc =
+        task->hides_rescued ? task->has_rescued : contents_hold_rescued(rest, target, columns, err);
+    if (rc <= 0)
+        return rc;
+    if (target->plan->storage == STORAGE_LOG) {
+        task->rescued = RESCUED_WITHHELD;
+        return contents_withhold(rest, target, columns, err);
+    }
+    rc = target_cover_rescued(rest, target, columns, err);
+    task->rescued = rc > 0 ? RESCUED_COVERED : RESCUED_EXPOSED;
+    return rc < 0 ? -1 : 0;
+}
+
+static int purge(struct table_task *task, struct bq_rest *rest, struct err *err)
+{
+    if (purge_rescued(task, rest, err) != 0)
+        return -1;
+    VEC_EACH(archive, task->doomed)
+        if (contents_scrub(rest, &task->target, archive, &task->columns, err) != 0)
+            return -1;
+    VEC_EACH(name, task->columns)
+        strings_add(&task->newly_protected.columns, *name);
+    return rejected_purge(rest, task->target.plan, &task->newly_protected,
+                          &(struct reject_sink){reject_list_room, &task->purged}, err);
 }
 
 static int drop_doomed(struct table_task *task, struct bq_rest *rest)
@@ -94,13 +149,24 @@ static int run(struct job *job, void *tools)
         return target_show(rest, target, &task->views, &job->err) == 0 ? drop_doomed(task, rest)
                                                                        : -1;
     case STEP_PURGE:
-        VEC_EACH(archive, task->doomed)
-            if (contents_scrub(rest, target, archive, &task->columns, &job->err) != 0)
-                return -1;
-        return rejected_purge(rest, target->plan, target->plan->dataset,
-                              &(struct reject_sink){reject_list_room, &task->purged}, &job->err);
+        return purge(task, rest, &job->err);
     default:
         return drop_retired(task, rest);
+    }
+}
+
+static void owe_purge(struct table *table, const struct protection *found)
+{
+    struct entry *entry = &table->entry;
+    struct protection *fresh = &entry->newly_protected;
+    fresh->table |= found->table && !entry->protection.table;
+    VEC_EACH(name, found->columns)
+        if (!strings_contain(&entry->protection.columns, *name) &&
+            !str_starts_with(*name, COLUMN_PREFIX))
+            strings_add(&fresh->columns, *name);
+    if (fresh->table || fresh->columns.count > 0) {
+        entry->purging = true;
+        table->purge_sent = false;
     }
 }
 
@@ -111,6 +177,7 @@ static void take_protection(struct table *table, struct protection *found)
     table_note_protection(table, changed);
     if (!changed)
         return;
+    owe_purge(table, found);
     strings_free(&known->columns);
     *known = (struct protection){found->table, strings_copy(&found->columns)};
     table_forget_format(table);
@@ -239,17 +306,44 @@ static void dropped(struct table *table, const struct table_name *name)
 static void on_purged(void *owner)
 {
     struct table *table = owner;
-    if (table->pipeline->phase == PHASE_ENDED)
+    struct entry *entry = &table->entry;
+    if (table->pipeline->phase == PHASE_ENDED || !table->purge_sent)
         return;
-    table->entry.purging = table->purge_sent = false;
-    strings_free(&table->entry.purged);
+    entry->purging = entry->newly_protected.table = table->purge_sent = false;
+    strings_free(&entry->newly_protected.columns);
+    strings_free(&entry->purged);
     table_changed(table);
+}
+
+static void purged(struct table *table, struct table_task *task)
+{
+    if (task->rescued == RESCUED_WITHHELD) {
+        log_warning("table %s: the rescued values of its newly protected columns are withheld now",
+                    table->title);
+    } else if (task->rescued == RESCUED_COVERED) {
+        log_warning("table %s: " COLUMN_RESCUED " holds values of its newly protected columns, and "
+                    "has been given their access controls",
+                    table->title);
+        table->audit_at = 0;
+    } else if (task->rescued == RESCUED_EXPOSED) {
+        table->entry.tainted = true;
+        table_owe(table, &(struct copy_request){
+                             COPY_REBUILD, COLUMN_RESCUED " holds values that are protected now",
+                             UINT64_MAX, .forced = true});
+    }
+    if (task->purged.batches)
+        log_warning("table %s: its values in " REJECTED_TABLE
+                    " that are protected or left out now are withheld",
+                    table->title);
+    table->purge_sent = true;
+    struct claim *claim = claim_counting(NULL, on_purged, table);
+    rejects_send(table, table->entry.plan->dataset, reject_list_take(&task->purged), claim);
+    claim_unref(claim);
 }
 
 static void apply(struct table *table, struct table_task *task)
 {
     struct entry *entry = &table->entry;
-    struct claim *claim;
     switch (task->step) {
     case STEP_PROVISION:
         provisioned(table, task);
@@ -268,10 +362,7 @@ static void apply(struct table *table, struct table_task *task)
         shown(table, task);
         break;
     case STEP_PURGE:
-        table->purge_sent = true;
-        claim = claim_counting(NULL, on_purged, table);
-        rejects_send(table, entry->plan->dataset, reject_list_take(&task->purged), claim);
-        claim_unref(claim);
+        purged(table, task);
         break;
     default:
         dropped(table, task->doomed.items);
@@ -285,6 +376,9 @@ static void fail(struct table *table, struct table_task *task)
     err_wrap(err, "could not set up table %s in BigQuery", table->title);
     if (task->carrying && err->kind == ERR_CONFLICT)
         table_renew(table, true);
+    /* Its access controls are not known, or not all in place. */
+    if (task->step == STEP_PROVISION && (err->kind == ERR_DENIED || err->kind == ERR_CONFIG))
+        table->provisioned = false;
     if (task->step != STEP_DROP) {
         table_step_failed(table, task->step, err);
         return;
@@ -312,6 +406,7 @@ static void done(struct job *job)
     table_name_set(&task->target.predecessor, NULL, NULL);
     strings_free(&task->columns);
     strings_free(&task->report.protection.columns);
+    strings_free(&task->newly_protected.columns);
     views_free(&task->views);
     VEC_EACH(name, task->doomed)
         table_name_set(name, NULL, NULL);
@@ -331,6 +426,17 @@ static void doom_old_views(const struct entry *entry, struct table_task *task)
         if (!kept)
             table_name_set(VEC_ADD(task->doomed), old->dataset, old->table);
     }
+}
+
+static void prepare_purge(const struct entry *entry, struct table_task *task)
+{
+    VEC_EACH(archive, entry->archives)
+        table_name_set(VEC_ADD(task->doomed), archive->dataset, archive->table);
+    task->newly_protected = (struct protection){entry->newly_protected.table,
+                                                strings_copy(&entry->newly_protected.columns)};
+    task->has_rescued = entry->rescued > 0;
+    task->hides_rescued = entry->max_staleness > 0 || entry->protection.table ||
+                          strings_contain(&entry->protection.columns, COLUMN_RESCUED);
 }
 
 void table_task_start(struct table *table, enum step step)
@@ -359,8 +465,7 @@ void table_task_start(struct table *table, enum step step)
         task->views = table_views(table);
         doom_old_views(entry, task);
     } else if (step == STEP_PURGE) {
-        VEC_EACH(archive, entry->archives)
-            table_name_set(VEC_ADD(task->doomed), archive->dataset, archive->table);
+        prepare_purge(entry, task);
     } else if (step == STEP_DROP) {
         const struct retired_table *due = table_due_to_drop(table);
         table_name_set(VEC_ADD(task->doomed), due->name.dataset, due->name.table);

@@ -176,6 +176,8 @@ static void purge(struct draft *draft, const struct plan_column *like)
         str_set(&column->name, NULL);
         column->treatment = TREATMENT_WITHHELD;
         draft->step->new_table = draft->step->purge = true;
+        if (draft->plan->identity == IDENTITY_ROW)
+            draft_need(draft, COPY_REBUILD, "column \"%s\" is withheld now", like->source);
     }
 }
 
@@ -205,11 +207,8 @@ static void place(struct draft *draft, const struct match *match, const struct s
     if (draft->same_relation)
         judge_values(draft, match, now, fresh);
 
-    if (fresh->treatment > column->treatment) {
+    if (fresh->treatment > column->treatment)
         purge(draft, column);
-        if (draft->plan->identity == IDENTITY_ROW)
-            draft_need(draft, COPY_REBUILD, "column \"%s\" is withheld now", now->name);
-    }
     if (column->physical == NULL) {
         if (fresh->treatment != TREATMENT_WITHHELD)
             draft_need(draft, COPY_REFRESH, "the settings for column \"%s\" changed", now->name);

@@ -44,6 +44,7 @@ void entry_free(struct entry *entry)
         free(run->error);
     strings_free(&entry->carry);
     strings_free(&entry->protection.columns);
+    strings_free(&entry->newly_protected.columns);
     copy_debt_clear(&entry->copy);
     void *owned[] = {entry->schema,        entry->table,       entry->stream,
                      entry->cursor,        entry->next_cursor, entry->cause,

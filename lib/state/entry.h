@@ -107,6 +107,7 @@ struct entry {
     VEC(struct table_name) archives; /* earlier tables that hold rows which are nowhere else */
     struct strings purged;           /* the columns that they are still to lose */
     struct protection protection;
+    struct protection newly_protected; /* what was rescued or rejected before is to be purged */
 
     struct copy_debt copy;
     struct position copied_at;  /* past every row of every copy so far */

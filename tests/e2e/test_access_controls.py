@@ -3,6 +3,7 @@
 import pytest
 
 TAG = {"names": ["projects/p/locations/us/taxonomies/1/policyTags/2"]}
+OTHER_TAG = {"names": ["projects/p/locations/us/taxonomies/1/policyTags/3"]}
 BINDINGS = [{"role": "roles/bigquery.dataViewer", "members": ["group:analysts@example.com"]}]
 
 
@@ -20,8 +21,8 @@ def add_row_policy(bq, table):
              " GRANT TO ('serviceAccount:caller@sandbox.invalid') FILTER USING (TRUE)")
 
 
-def tag_column(bq, table, column):
-    fields = [{**field, "policyTags": TAG} if field["name"] == column else field
+def tag_column(bq, table, column, tag=TAG, **members):
+    fields = [{**field, "policyTags": tag, **members} if field["name"] == column else field
               for field in bq.table(table)["schema"]["fields"]]
     bq.api("PATCH", bq.table_path(table), {"schema": {"fields": fields}})
 
@@ -76,7 +77,7 @@ def test_a_tagged_value_is_not_rescued_into_an_untagged_column(db, pgbq, bq, mod
     db.sql("insert into t values (2, '{hush-pay,NULL}')")
     pgbq.once()
     assert 2 in [row["id"] for row in bq.dump(old)]
-    assert tags(bq, old)["_pgbq_rescued"] == TAG or "hush-pay" not in bq.everything()
+    assert tags(bq, old)["_pgbq_rescued"] is None and "hush-pay" not in bq.everything()
 
 
 def test_a_guarded_row_is_not_rejected_into_an_open_table(db, pgbq, bq, mode, old):
@@ -116,3 +117,56 @@ def test_nothing_is_guessed_while_the_controls_cannot_be_read(db, pgbq, bq, mode
     bq.heal()
     pgbq.once()
     assert [len(row["value"]) for row in bq.rejected()] == [20_000_002]
+
+
+def test_values_that_were_rescued_before_a_tag_are_hidden_too(db, pgbq, bq, mode, old):
+    db.sql("alter table t add a text[], add b text[];"
+           "insert into t values (2, '{hush-pay,NULL}', '{hush-a,NULL}', '{open,NULL}')")
+    process = pgbq.start()
+    pgbq.sync()
+    tag_column(bq, old, "pay")
+    pgbq.wait_log(process, "newly protected")
+    if mode == "merge":
+        assert tags(bq, old)["_pgbq_rescued"] == TAG and "hush-pay" in str(bq.dump(old))
+    else:
+        assert "hush-pay" not in bq.everything()
+    process.stop()
+    tag_column(bq, old, "a", OTHER_TAG)
+    pgbq.once()
+    assert "hush-" not in bq.everything()
+    assert tags(bq, pgbq.physical("t"))["_pgbq_rescued"] is None
+    assert dict(bq.select(pgbq.current("t"), "id", "_pgbq_rescued"))[2] == {
+        "pay": {"withheld": True}, "a": {"withheld": True}, "b": "{open,NULL}"}
+
+
+def test_values_that_were_rejected_before_a_control_leave_only_the_fact(db, pgbq, bq, old):
+    bq.fault("append", old.split(".")[1], action="row_errors", column="n", value=13,
+             message="Bad: hush", times="forever")
+    db.sql("alter table t add n int; insert into t values (2, '{hush}', 13), (3, null, 13),"
+           " (4, array[repeat('hush', 5000000)], 0)")
+    pgbq.once()
+    tag_column(bq, old, "pay")
+    assert "_pgbq_rejected" in pgbq.once().log
+    assert sorted(row["value"] for row in bq.rejected()) == ["", "", '{"id":"3","n":"13"}']
+    add_row_policy(bq, old)
+    pgbq.once()
+    assert [row["value"] for row in bq.rejected()] == ["", "", ""]
+    assert "hush" not in bq.everything()
+
+
+def test_a_derived_key_is_as_protected_as_its_columns(db, pgbq, bq, mode):
+    db.sql("create table t(a float8, b int, v text, primary key (a, b));"
+           "insert into t values (1, 2, 'x')")
+    pgbq.once()
+    tag_column(bq, pgbq.physical("t"), "v", OTHER_TAG)
+    tag_column(bq, pgbq.physical("t"), "a")
+    db.sql("truncate t")
+    pgbq.once()
+    table = pgbq.physical("t")
+    assert tags(bq, table)["_pgbq_key"] == TAG
+    tag_column(bq, table, "b", OTHER_TAG)
+    db.sql("insert into t values (3, 4, 'hush')")
+    assert "strictest" in pgbq.once(expect=1).log and "hush" not in bq.everything()
+    tag_column(bq, table, "_pgbq_key", OTHER_TAG, description="")
+    pgbq.sync()
+    assert tags(bq, table)["_pgbq_key"] == OTHER_TAG

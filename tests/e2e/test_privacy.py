@@ -89,6 +89,29 @@ def test_a_newly_excluded_column_is_removed_from_what_is_there(db, pgbq, bq, mod
         assert bq.log("public_t", "n")[:2] == [("COPY", 0), ("UPDATE", 1)]
 
 
+@pytest.mark.parametrize("setting", ["exclude", "hash", "dropped"])
+def test_a_log_keeps_no_key_that_derives_from_a_newly_withheld_column(db, pgbq, bq, digest,
+                                                                      setting):
+    db.sql("create table t(n int, pin text); alter table t replica identity full;"
+           "insert into t values (1, '1234'), (2, '9999')")
+    pgbq.configure(mode="append")
+    pgbq.once()
+    db.sql("delete from t where n = 1")
+    pgbq.once()
+    if setting == "dropped":
+        db.sql("alter table t drop pin")
+        pgbq.once()
+    keys = [row["_pgbq_key"] for row in bq.rows("public_t") if row["pin"]]
+    pgbq.override("t", **{"hash" if setting == "hash" else "exclude": ["pin"]})
+    pgbq.once()
+    db.sql("delete from t")
+    pgbq.once()
+    assert keys and not [key for key in keys if key in bq.everything()]
+    assert bq.rows("public_t_current") == []
+    deleted_at = dict(bq.log("public_t", "_pgbq_committed_at")[2:3])["DELETE"]
+    assert (1, deleted_at) in bq.select("public_t_history", "n", "_pgbq_valid_to")
+
+
 def test_a_column_that_is_no_longer_excluded_is_filled(db, pgbq, mode):
     db.sql(USERS)
     pgbq.override("t", exclude=["secret"])

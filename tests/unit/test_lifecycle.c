@@ -36,7 +36,7 @@ TEST(no_situation_leads_to_an_unsafe_step)
                         now.committing == (step == STEP_COMMIT));
         if (step == STEP_SHOW)
             assert_true(now.provisioned && now.whole && !now.sweep_owed && !now.purging);
-        if (step == STEP_PROVISION && now.carrying && now.is_log)
+        if (((step == STEP_PROVISION && now.carrying) || step == STEP_PURGE) && now.is_log)
             assert_int_not_equal(now.log_phase, LOG_UNFENCED);
     }
 }

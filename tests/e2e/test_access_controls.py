@@ -85,8 +85,8 @@ def test_a_guarded_row_is_not_rejected_into_an_open_table(db, pgbq, bq, mode, ol
     fault = bq.fault("append", old.split(".")[1], action="row_errors", column="id", value=20,
                      times="forever")
     db.sql("insert into t values (20, '{hush-pay}')")
-    pgbq.once(expect=None)
-    assert fault.fired and "hush-pay" not in str(bq.rejected())
+    pgbq.once()
+    assert fault.fired and bq.rejected() and "hush-pay" not in str(bq.rejected())
 
 
 def test_controls_follow_a_table_that_is_renamed(db, pgbq, bq, old):
@@ -103,8 +103,9 @@ def test_controls_follow_a_table_that_is_renamed(db, pgbq, bq, old):
 def test_rows_that_are_read_before_a_new_control_is_seen_obey_it(db, pgbq, bq, mode, old):
     tag_column(bq, old, "pay")
     db.sql("insert into t values (2, '{hush,NULL}'), (3, array[repeat('hush', 5000000)])")
-    with bq.fault("tables.get", old.split(".")[1], action="delay", seconds=0.5):
+    with bq.fault("tables.get", old.split(".")[1], action="delay", seconds=0.5) as fault:
         pgbq.once()
+        assert fault.fired
     assert bq.select(pgbq.current("t"), "id") == [(1,), (2,), (3,)]
     assert len(bq.rejected()) == 1 and "hush" not in bq.everything()
 

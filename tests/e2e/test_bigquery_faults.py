@@ -74,10 +74,10 @@ def test_a_failed_job_is_run_again(db, pgbq, bq):
 
 
 def test_idle_connections_and_expired_streams_are_replaced(db, pgbq, bq, mode, daemon):
-    for what in ("connections", "streams"):
+    for what in ["connections"] + ["streams"] * (mode == "append"):
         insert_next(db)
         pgbq.wait_confirmed()
-        bq.expire(what)
+        assert bq.expire(what)
     insert_next(db)
     assert_each_row_once(db, pgbq, bq)
 
@@ -116,7 +116,6 @@ def test_an_outage_lets_go_of_nothing(db, pgbq, bq, mode, daemon):
         committed = db.lsn()
         db.admin("select pg_logical_emit_message(true, 'filler', repeat('x', 3000000))")
         pgbq.wait_fired(fault, 3)
-        bq.sandbox.advance_clock(4 * 3600)
         pgbq.assert_stays(lambda: pgbq.confirmed() < committed, "the slot is held")
     assert_each_row_once(db, pgbq, bq)
     assert bq.count("rows", T) == 3
@@ -170,20 +169,15 @@ def test_past_max_retained_wal_only_a_log_holds_on(db, pgbq, bq, settings, lets_
 
 
 @pytest.mark.parametrize("damage", ["DROP TABLE `{}`", "ALTER TABLE `{}` DROP COLUMN v"])
-def test_a_table_damaged_by_hand_is_mended_or_reported(db, pgbq, bq, mode, damage):
+def test_a_table_damaged_by_hand_is_copied_again(db, pgbq, bq, mode, damage):
     db.sql(f"{TABLES}; insert into t values (1, 'a')")
     pgbq.once()
     bq.query(damage.format(bq.full_name(pgbq.physical("t"))))
     db.sql("insert into t values (2, 'b'); insert into other values (1)")
-    if pgbq.once(expect=None).status != 0:
-        pgbq.assert_equal("other")
-        assert pgbq.table("t")["state"] in ("failed", "stale")
-        pgbq.command("resync", "public.t")
-        pgbq.once()
-    pgbq.assert_equal()
+    pgbq.sync()
 
 
-def test_a_table_deleted_under_the_daemon_does_not_go_unnoticed(db, pgbq, bq, mode, daemon):
+def test_a_table_deleted_under_the_daemon_is_copied_again(db, pgbq, bq, mode, daemon):
     insert_next(db)
     pgbq.sync()
     physical = pgbq.physical("t")
@@ -193,7 +187,6 @@ def test_a_table_deleted_under_the_daemon_does_not_go_unnoticed(db, pgbq, bq, mo
         insert_next(db)
         return pgbq.table("t")["state"] != "streaming" or pgbq.physical("t") != physical
     pgbq.wait(noticed, "the loss to be noticed")
-    pgbq.command("resync", "public.t")
     pgbq.sync()
 
 

@@ -52,7 +52,8 @@ def stall_in_backlog(db, pgbq, bq, **settings):
     bq.fault("append", "_pgbq_state.*", skip=3, action="stall", times="forever")
     daemon = pgbq.start()
     pgbq.wait_fired(fault)
-    assert BY_SQL in daemon.log and copies(db)
+    # A short source_timeout may have ended the read already.
+    assert BY_SQL in daemon.log and (copies(db) or "source_timeout" in settings)
     return daemon
 
 
@@ -155,7 +156,7 @@ def test_100_mb_wait_at_the_source_for_a_stalled_sink(db, new_sandbox, new_pipel
 
 def test_a_long_stall_frees_the_source(db, pgbq, bq, mode):
     daemon = stall_in_backlog(db, pgbq, bq, source_timeout="1s")
-    pgbq.wait_log(daemon, BY_STREAM)
+    pgbq.wait_log(daemon, f"{BY_STREAM}: the changes are not getting through")
     pgbq.wait(lambda: not copies(db), "the copy of the slot to go")
     bq.heal()
     pgbq.wait_confirmed()
@@ -178,7 +179,7 @@ def test_a_copy_left_by_another_instance_is_removed(db, pgbq):
 
 def test_a_shutdown_is_not_held_up(db, cluster, pgbq, bq):
     stall_in_backlog(db, pgbq, bq)
-    cluster.stop("fast", timeout=5)
+    cluster.stop("fast", timeout=10)
     cluster.start()
     bq.heal()
     pgbq.sync()

@@ -1,4 +1,4 @@
-"""check, status, verify, resync, drop, selftest, and the daemon's listener and reload."""
+"""The usual course of each command. Each has a file of its own for the rest."""
 
 import json
 
@@ -41,15 +41,9 @@ def test_the_script_from_check_mends_what_it_found(db, pgbq):
     db.admin(f"revoke select on t from {role}; create publication p for table t")
     pgbq.configure(source=db.conninfo(role), publication="p")
     pgbq.fails("check")
-    db.script(pgbq.command("check", "--sql", expect=None).stdout, "postgres")
+    db.script(pgbq.command("check", "--sql").stdout, "postgres")
     pgbq.command("check")
     pgbq.sync()
-
-
-def test_a_pattern_that_matches_nothing_is_reported(db, pgbq):
-    db.sql(TABLE)
-    pgbq.configure(tables=["public.t", "public.ordres"])
-    assert "ordres" in pgbq.command("check", expect=None).output
 
 
 def test_status_works_with_and_without_the_daemon(db, pgbq, mode):
@@ -65,7 +59,7 @@ def test_status_works_with_and_without_the_daemon(db, pgbq, mode):
     assert pgbq.confirmed() <= lsn_number(status["position"]) and status["lag_bytes"] > 0
     entry, = status["tables"]
     assert (entry["dataset"], entry["name"], entry["mode"]) == ("shop", "public_t", mode)
-    assert "public.t" in pgbq.command("status", expect=None).stdout
+    assert "public.t" in pgbq.command("status").stdout
 
 
 def test_metrics_count_rows(db, pgbq):
@@ -78,29 +72,6 @@ def test_metrics_count_rows(db, pgbq):
     assert status == 200
     assert all(f"\n{name}" in text for name in ("pgbq_rows_total", "pgbq_build_info"))
     assert pgbq.get("/elsewhere")[0] == 404
-
-
-def test_the_freshness_view_lists_each_table(db, pgbq, bq):
-    db.sql(TABLE)
-    pgbq.once()
-    row, = bq.rows("_pgbq_freshness")
-    assert "streaming" in row.values()
-
-
-def test_json_logs_are_one_object_a_line(db, pgbq):
-    db.sql(TABLE)
-    lines = pgbq.once("--log-format", "json").log.splitlines()
-    assert lines and all({"time", "severity", "message"} <= set(json.loads(line)) for line in lines)
-
-
-def test_a_bad_file_at_reload_leaves_the_old_settings(db, pgbq):
-    db.sql(TABLE)
-    daemon = pgbq.start()
-    pgbq.configure(tabels=["public.t"])
-    pgbq.reload()
-    pgbq.wait_log(daemon, "tabels")
-    db.sql("delete from t where id = 1")
-    pgbq.sync()
 
 
 def test_verify_is_quiet_when_both_sides_agree(db, pgbq, bq, mode):
@@ -131,8 +102,8 @@ def test_verify_names_each_difference_and_repair_mends_them(db, pgbq, mode):
     pgbq.once()
     change_unseen(db, pgbq)
     output = pgbq.command("verify", "public.t", expect=1).output
-    assert all(key in output for key in ("17", "33", "4242"))
-    pgbq.command("verify", "--repair", expect=None)
+    assert all(key in output for key in ("id=17", "id=33", "id=4242"))
+    pgbq.command("verify", "--repair")
     pgbq.sync()
     pgbq.command("verify")
 
@@ -144,25 +115,16 @@ def test_resync_copies_only_the_table_that_it_names(db, pgbq, bq, begin):
     pgbq.sync()
     pgbq.wait(lambda: bq.count("rows", generations("public_t")) == 100, "the second copy")
     assert bq.count("rows", generations("public_u")) == 1
-    assert "absent" in pgbq.command("resync", "public.absent", expect=None).output
 
 
 def test_drop_asks_first_then_frees_the_source_and_keeps_the_data(db, pgbq, bq):
     db.sql(f"{TABLE}; create table keyless(n int)")
     pgbq.once()
-    assert pgbq.command("drop", stdin="no\n", expect=None).status != 0
+    pgbq.command("drop", stdin="no\n", expect=1)
     assert db.slot(pgbq.name)
     pgbq.command("drop", "--yes")
     assert db.slot(pgbq.name) is None and db.sql("select from pg_publication") == []
     pgbq.assert_equal()
-
-
-def test_drop_stops_a_running_daemon(db, pgbq):
-    db.sql(TABLE)
-    daemon = pgbq.start()
-    pgbq.command("drop", "--yes")
-    daemon.wait(expect=None)
-    assert db.slot(pgbq.name) is None
 
 
 def test_drop_frees_the_slot_while_bigquery_is_out_of_reach(db, pgbq, bq):
@@ -171,8 +133,3 @@ def test_drop_frees_the_slot_while_bigquery_is_out_of_reach(db, pgbq, bq):
     bq.fault("*", action="cut", times="forever")
     pgbq.command("drop", "--yes", expect=None)
     assert db.slot(pgbq.name) is None
-
-
-def test_selftest_passes_and_removes_its_dataset(pgbq, bq):
-    assert pgbq.command("selftest", timeout=60).stdout
-    assert bq.datasets() == [] and bq.counters()["rows"] > 0

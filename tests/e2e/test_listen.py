@@ -34,7 +34,7 @@ def test_the_metrics_are_those_that_the_alerts_and_the_dashboard_use(db, pgbq):
     pgbq.start()
     pgbq.sync()
     db.sql("delete from t where id = 1")
-    pgbq.sync()
+    pgbq.wait_confirmed()
     used = {name for path in (REPO / "packaging" / "monitoring").iterdir()
             for name in re.findall(r"\bpgbq_\w+", path.read_text())}
 

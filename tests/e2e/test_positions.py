@@ -26,10 +26,11 @@ def test_the_slot_never_passes_the_stored_position(db, pgbq, bq):
     db.sql(TABLE)
     daemon = pgbq.start()
     pgbq.sync()
-    with bq.fault("append", "_pgbq_state.*", times="forever"):
+    with bq.fault("append", "_pgbq_state.*", times="forever") as fault:
         db.sql("insert into t values (1)")
         committed = db.lsn()
         pgbq.sync()
+        pgbq.wait_fired(fault)
         pgbq.assert_stays(lambda: pgbq.confirmed() < committed, "the slot is held")
         daemon.kill()
     pgbq.sync()
@@ -160,15 +161,11 @@ def test_another_cluster_is_a_gap(db, pgbq, new_cluster):
     assert_gap_then_resync(pgbq)
 
 
-def test_a_dropped_publication_is_mended_or_reported(db, pgbq, mode):
+def test_a_dropped_publication_is_a_gap(db, pgbq, mode):
     db.sql(TABLE)
     pgbq.once()
     db.each(f"drop publication {pgbq.name}", "insert into t values (1)")
-    if pgbq.once(expect=None).status != 0:
-        assert "resync" in pgbq.processes[-1].log
-        pgbq.command("resync", "--all")
-        pgbq.once()
-    pgbq.assert_equal()
+    assert_gap_then_resync(pgbq)
 
 
 def test_a_table_that_left_the_publication_for_a_while_is_copied_again(db, pgbq, mode, begin):

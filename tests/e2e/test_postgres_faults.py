@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from harness.postgres import SUPERUSER
+from harness.sandbox import generations
 
 TABLE = "create table t(id int primary key); insert into t values (0)"
 
@@ -99,13 +100,13 @@ def test_a_silent_stream_is_replaced(db, pgbq):
     pgbq.sync()
 
 
-def test_a_copy_outlives_its_connection(db, pgbq, mode, new_proxy):
+def test_a_copy_outlives_its_connection(db, pgbq, bq, mode, new_proxy):
     db.sql("create table t as select g as id, repeat('x', 500) as pad"
            " from generate_series(1, 2500) g; alter table t add primary key(id)")
     proxy = new_proxy(db.cluster.port)
     pgbq.configure(source=db.conninfo(port=proxy.port), copy_rate="1MiB", copy_chunk_size="128KiB")
     pgbq.start()
-    pgbq.wait_state("t", "copying")
+    pgbq.wait(lambda: bq.count("rows", generations("public_t")), "the first rows")
     proxy.cut()
     pgbq.sync()
 
@@ -120,8 +121,7 @@ def test_a_busy_slot_is_waited_for(db, pgbq, cleanup):
          f"publication_names={pgbq.name}"], env={})
     cleanup.callback(holder.kill)
     pgbq.wait(lambda: db.slot(pgbq.name)["active"], "the slot to be taken")
-    daemon = pgbq.spawn("run")
-    pgbq.assert_stays(lambda: "streaming from" not in daemon.log, "pgbq waits")
+    pgbq.wait_log(pgbq.spawn("run"), f"waiting for process {walsender(db, pgbq)} to let go")
     holder.kill()
     holder.wait()
     db.sql("insert into t values (1)")

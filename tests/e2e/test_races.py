@@ -135,8 +135,9 @@ def test_a_table_from_an_earlier_state_is_never_dropped(db, pgbq, bq):
         db.sql("truncate t")
         pgbq.wait_confirmed()
     pgbq.sync()
+    own = pgbq.physical("t")
     db.sql("truncate t")
-    pgbq.wait(lambda: not bq.table("_pgbq_public_t_2"), "the second generation to go")
+    pgbq.wait(lambda: not bq.table(own), "its own generation to go")
     assert bq.table("_pgbq_public_t_1")
 
 

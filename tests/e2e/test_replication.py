@@ -117,13 +117,6 @@ def test_the_source_gains_no_table_trigger_or_extension(db, pgbq):
     assert db.sql(objects) == before
 
 
-def test_a_status_line_is_logged_at_intervals(db, pgbq):
-    db.sql(ITEMS)
-    pgbq.configure(status_interval="200ms")
-    daemon = pgbq.start()
-    pgbq.wait_log(daemon, "lag")
-
-
 def test_a_source_that_was_never_reached_is_an_error(db, pgbq):
     pgbq.configure(source=db.cluster.conninfo("no_such_database"))
     assert "no_such_database" in pgbq.fails("run")

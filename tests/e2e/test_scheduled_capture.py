@@ -198,10 +198,10 @@ def test_runs_repeat_by_schedule_never_overlap_and_are_listed(db, pgbq, bq, capt
         pgbq.wait_fired(fault)
         pgbq.assert_stays(lambda: sum(name.startswith("_pgbq_public_t_") for name in bq.tables())
                           == 1, "one run is under way", 1.5)
-    db.sql("insert into t(id) values (3)")
+        db.sql("insert into t(id) values (3)")
+    pgbq.wait(lambda: {run["rows"] for run in pgbq.table("t")["runs"]} == {2, 3}, "two runs")
     pgbq.sync()
-    runs = pgbq.wait(lambda: pgbq.table("t")["runs"][1:] and pgbq.table("t")["runs"], "two runs")
-    assert {run["rows"] for run in runs} == {2, 3}
+    runs = pgbq.table("t")["runs"]
     assert all(run["started_at"] and run["duration_seconds"] >= 0 and not run["error"]
                for run in runs)
 

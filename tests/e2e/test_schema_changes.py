@@ -189,13 +189,14 @@ def test_a_late_schema_holds_up_only_its_own_table(db, pgbq, bq, mode):
     pgbq.start()
     pgbq.sync()
     physical = pgbq.physical("t")
-    bq.tune(generations("public_t"), schema_delay=30)
+    bq.tune(generations("public_t"), schema_delay=3600)
     db.sql("alter table t add v int; insert into t(id, v) values (3, 5)")
     pgbq.wait(lambda: "v" in [field["name"] for field in bq.table(physical)["schema"]["fields"]],
               "the column to be added")
     db.sql("insert into other values (1)")
     pgbq.sync("other")
-    bq.sandbox.advance_clock(31)
+    assert bq.count("rows", generations("public_t")) == 2
+    bq.heal()
     pgbq.sync()
 
 

@@ -115,7 +115,7 @@ def test_a_new_layout_takes_effect_and_keeps_the_rows(db, pgbq, bq, mode):
 def test_a_date_outside_the_streaming_window_loses_no_row(db, pgbq, bq, mode):
     db.sql("insert into t values (2, '1990-01-01')")
     pgbq.override("t", partition_by="day")
-    assert "day" in pgbq.command("check", expect=None).output
+    assert "ten years" in " ".join(pgbq.command("check").stdout.split())
     pgbq.once()
     db.sql("insert into t values (3, '2999-01-01')")
     pgbq.once()

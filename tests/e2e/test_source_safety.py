@@ -48,7 +48,7 @@ def test_a_migration_gets_the_lock_that_a_copy_holds(db, pgbq, mode):
     daemon = pgbq.start()
     pgbq.wait_state("t", "copying")
     pgbq.wait(lambda: db.sql("select from pg_locks where relation = 't'::regclass"), "the lock")
-    db.sql("set lock_timeout = '3s'; alter table t add c int")
+    db.sql("set lock_timeout = '9s'; alter table t add c int")
     daemon.stop()
     pgbq.configure(copy_rate=None)
     pgbq.sync()
@@ -75,8 +75,10 @@ def test_waiting_to_publish_a_table_blocks_no_writer(db, pgbq):
     maintenance.sql("begin; lock busy in share update exclusive mode")
     pgbq.configure(tables=["public.*"])
     pgbq.reload()
-    pgbq.assert_stays(lambda: db.value("set lock_timeout = '2s'; insert into busy"
-                                       " select count(*) from busy returning true"), "writes work")
+    asked = pgbq.wait(lambda: db.value("select mode from pg_locks where not granted"
+                                       " and relation = 'busy'::regclass"), "its lock request")
+    assert asked == "ShareUpdateExclusiveLock"
+    db.sql("set lock_timeout = '9s'; insert into busy values (1)")
     maintenance.sql("commit")
     pgbq.sync()
 

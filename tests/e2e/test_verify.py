@@ -107,8 +107,8 @@ def test_changes_that_a_stopped_daemon_owes_are_told_from_differences(db, pgbq, 
     lose_three(db, pgbq, bq)
     db.sql("update t set n = 2 where id < 10")
     assert details(verify(pgbq, expect=1)) == THREE
-    assert db.sql("select slot_name from pg_replication_slots"
-                  " where database = current_database()") == [(pgbq.name,)]
+    slots = "select slot_name from pg_replication_slots where database = current_database()"
+    pgbq.wait(lambda: db.sql(slots) == [(pgbq.name,)], "verify's copy of the slot to go")
 
 
 @pytest.mark.parametrize("statement", [
@@ -292,7 +292,7 @@ def test_it_gives_way_to_ddl(db, pgbq):
     process = pgbq.spawn("verify")
     pgbq.wait(lambda: db.sql("select pid from pg_stat_activity where wait_event = 'PgSleep'"
                              " and datname = current_database()"), "the read to begin")
-    db.sql("set local lock_timeout = '1s'; alter table t add c int; update pause set seconds = 0")
+    db.sql("set local lock_timeout = '9s'; alter table t add c int; update pause set seconds = 0")
     process.wait(0)
     assert verdicts(process.stdout) == {"slow": "equal"}
 

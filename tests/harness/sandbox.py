@@ -84,6 +84,7 @@ class Sandbox:
         return self.call("POST", "/sandbox/credentials", {"type": kind, **options})
 
     def advance_clock(self, seconds: float) -> None:
+        """Only for a private sandbox: the clock never goes back, and later tests would meet it."""
         self.call("POST", "/sandbox/clock", {"advance": seconds})
 
 

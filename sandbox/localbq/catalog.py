@@ -138,7 +138,8 @@ def create(world: World, dataset: Dataset, name: str, meta: Json, fields: Schema
     now, defaults = world.now(), dataset.meta
     if "defaultCollation" in defaults and "view" not in meta:
         meta.setdefault("defaultCollation", defaults["defaultCollation"])
-    fields = schema.collated(fields, meta.get("defaultCollation"))
+    fields = schema.collated(tuple(field.but(slot=-1) for field in fields),
+                             meta.get("defaultCollation"))
     if "defaultPartitionExpirationMs" in defaults and "timePartitioning" in meta:
         meta["timePartitioning"].setdefault("expirationMs",
                                             defaults["defaultPartitionExpirationMs"])
@@ -155,7 +156,7 @@ def create(world: World, dataset: Dataset, name: str, meta: Json, fields: Schema
         raise Refusal(f"{old.label} cannot be replaced: a view and a table are different kinds")
     if old and _partitioning(old.meta) != _partitioning(meta):
         raise Refusal("Cannot replace a table with a different partitioning spec")
-    table = Table(dataset, name, meta, tuple(field.but(slot=-1) for field in fields), now)
+    table = Table(dataset, name, meta, fields, now)
     world.spend_update(table.id, any(_partitioning(meta)))
     if old:
         world.drop(old, now)

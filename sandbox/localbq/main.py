@@ -32,13 +32,19 @@ def _setting(name: str, text: str) -> Any:
         raise argparse.ArgumentTypeError(f"expected a value of type {kind.__name__}") from None
 
 
+def _port(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise argparse.ArgumentTypeError("expected a port from 0 to 65535")
+    return int(text)
+
+
 def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="sandbox/run", description="A strict local BigQuery. See docs/sandbox.md.")
     add = parser.add_argument
-    add("--rest-port", type=int, required=True, metavar="N", help="0 picks a free port")
-    add("--grpc-port", type=int, required=True, metavar="N", help="0 picks a free port")
-    add("--plain-port", type=int, metavar="N", help="also serve the REST port without TLS")
+    add("--rest-port", type=_port, required=True, metavar="N", help="0 picks a free port")
+    add("--grpc-port", type=_port, required=True, metavar="N", help="0 picks a free port")
+    add("--plain-port", type=_port, metavar="N", help="also serve the REST port without TLS")
     add("--ports-file", type=Path, metavar="PATH", help="write the ports there, as JSON")
     add("--tls-cert", type=Path, metavar="PATH", help="serve TLS with this certificate")
     add("--tls-key", type=Path, metavar="PATH", help="and this key")
@@ -65,7 +71,11 @@ async def _serve(args: argparse.Namespace) -> None:
     if args.tls_cert:
         pair = (args.tls_key.read_bytes(), args.tls_cert.read_bytes())
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(args.tls_cert, args.tls_key)
+        try:
+            context.load_cert_chain(args.tls_cert, args.tls_key)
+        except ssl.SSLError:
+            raise OSError(f"{args.tls_cert} and {args.tls_key} must be a certificate and its key,"
+                          " in PEM") from None
     protos.storage_pool()
     writes = WriteServer(world, args.grpc_port, pair, args.max_streams)
     await writes.start()

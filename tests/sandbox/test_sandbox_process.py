@@ -36,6 +36,15 @@ def test_port_in_use_is_refused(local_bigquery):
     assert (result.returncode, result.stdout) == (1, b"") and b"in use" in result.stderr
 
 
+@pytest.mark.parametrize("flags, status, message", [
+    (["--plain-port", "65536"], 2, "from 0 to 65535"),
+    (["--tls-cert", __file__, "--tls-key", __file__], 1, "a certificate and its key")])
+def test_a_bad_flag_is_explained(flags, status, message):
+    result = subprocess.run([REPO / "sandbox/run", "--rest-port", "0", "--grpc-port", "0", *flags],
+                            capture_output=True, text=True, timeout=30)
+    assert result.returncode == status and message in result.stderr
+
+
 def test_discard_keeps_only_state():
     with started("--discard") as sandbox, contextlib.closing(Project(sandbox, "p")) as bq:
         for table in ("t", "_pgbq_state"):

@@ -137,6 +137,8 @@ def test_a_default_collation_reaches_strings_that_name_none(bq):
     assert "collation" not in create("c", {"defaultCollation": ""})
     with pytest.raises(HttpError, match="with collation"):
         create("e", clustered)
+    with pytest.raises(HttpError, match="with collation"):
+        bq.query("CREATE TABLE d.f (s STRING) CLUSTER BY s")
 
 
 def test_a_default_partition_expiry_hides_old_rows(bq):

@@ -44,7 +44,7 @@ class Executor:
         geography = any(field.kind == "GEOGRAPHY" for _, field in self.analysis.columns_read())
         if rows < self.settings.whole_query_rows and not geography and not _only_projects(scan):
             try:
-                return self._whole(scan, ids(outputs))
+                return self._whole(scan)
             except TooLarge:
                 pass
         return self.run(scan, ids(outputs))
@@ -54,9 +54,9 @@ class Executor:
         node = Node(scan)
         step = STEPS.get(node.kind)
         result = step(self, node, need) if step else None
-        return (result or self._whole(scan, need)).only(need)
+        return (result or self._whole(scan)).only(need)
 
-    def _whole(self, scan: Message, need: Need) -> Relation:
+    def _whole(self, scan: Message) -> Relation:
         outputs = list(Node(scan).column_list)
         if not outputs:
             one = tree.computed(protos.zetasql("AnyResolvedExprProto")(resolved_literal_node={

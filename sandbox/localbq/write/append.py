@@ -62,8 +62,7 @@ class Target:
         self.visible = streams.writers_schema(self.world, table)
         if self._bound and self._bound[0] is self.visible and self._bound[1] is table.fields:
             return
-        self.width = table.width
-        self.binding, self._read = decode.row_reader(self.descriptor, self.visible, self.width)
+        self._read = decode.row_reader(self.descriptor, self.visible, table.width)
         self.required = [field for field in self.visible if field.slot in self._required]
         current = {(field.name, field.slot, field.kind) for field in table.fields}
         self._lost = [f.slot for f in self.visible if (f.name, f.slot, f.kind) not in current]

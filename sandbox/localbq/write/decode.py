@@ -219,8 +219,7 @@ def require(row: list[Any], fields: list[Field]) -> None:
             raise ValueError(f"Field {field.name}: a value is required")
 
 
-def row_reader(descriptor: bytes, fields: Schema,
-               width: int) -> tuple[Binding, Callable[[bytes], list[Any]]]:
+def row_reader(descriptor: bytes, fields: Schema, width: int) -> Callable[[bytes], list[Any]]:
     """The reader's lists have two more cells than width: the CDC pseudo-columns."""
     pseudo = (Field(CHANGE_TYPE, "STRING", slot=width),
               Field(CHANGE_NUMBER, "STRING", slot=width + 1))
@@ -235,4 +234,4 @@ def row_reader(descriptor: bytes, fields: Schema,
         if not message.IsInitialized():
             raise ValueError("The row lacks a required proto field")
         return binding.cells(message)
-    return binding, read
+    return read

@@ -1,7 +1,10 @@
 """A short soak, and the checker's own arithmetic. `make soak` runs the long one."""
 
-from harness.host import pgbq_binary
+import pytest
+
+from harness.host import REPO, pgbq_binary
 from soak.checker import Change, compare_changes, count_early_confirmations, parse_witness
+from soak.mutants import MUTANTS
 from soak.runner import soak
 
 
@@ -9,6 +12,11 @@ def test_a_short_soak_loses_and_repeats_nothing():
     verdict = soak(pgbq_binary(), seed=1, faults=30)
     assert verdict.clean, verdict
     assert verdict.changes > 100 and verdict.kills >= 9 and verdict.sql_reads > 0
+
+
+@pytest.mark.parametrize("mutant", MUTANTS.values(), ids=list(MUTANTS))
+def test_each_mutant_still_changes_the_source(mutant):
+    assert mutant.source() != (REPO / mutant.path).read_text()
 
 
 def test_the_witness_reads_changes_as_the_log_spells_them(db):

@@ -6,24 +6,13 @@ from decimal import Decimal
 
 import pytest
 
-from harness.samples import PREREQUISITES, VALUES, literal
+from harness.samples import create_every_type, insert_every_value, literal
 from harness.sandbox import generations
 
 ODD_SETTINGS = {"DateStyle": "SQL, DMY", "IntervalStyle": "sql_standard", "bytea_output": "escape",
                 "TimeZone": "Asia/Kolkata", "extra_float_digits": "-3", "search_path": "nowhere",
                 "client_encoding": "LATIN1", "standard_conforming_strings": "off",
                 "array_nulls": "off", "default_transaction_isolation": "serializable"}
-
-
-def create_every_type(db):
-    columns = ", ".join(f"c{n} {kind}" for n, kind in enumerate(VALUES))
-    db.sql(f"{PREREQUISITES}; create table t(id serial primary key, {columns})")
-
-
-def insert_every_value(session):
-    for row in range(max(map(len, VALUES.values())) + 1):
-        cells = [literal(texts[row]) if row < len(texts) else "null" for texts in VALUES.values()]
-        session.sql(f"insert into t values (default, {', '.join(cells)})")
 
 
 def copy_and_stream(db, pgbq, columns, *rows):

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from harness.samples import PREREQUISITES, VALUES, literal
+from harness.samples import VALUES, create_every_type, insert_every_value
 from harness.sandbox import generations
 
 TABLE = """create table t(id int primary key, v text, n int default 0);
@@ -148,11 +148,8 @@ def test_max_staleness_is_waited_out_if_short_and_else_unsettled(db, pgbq, bq):
 
 def test_every_type_is_equal_and_a_change_in_any_is_found(db, pgbq, bq, mode):
     names = [f"c{n}" for n in range(len(VALUES))]
-    columns = ", ".join(f"{name} {kind}" for name, kind in zip(names, VALUES))
-    db.sql(f"{PREREQUISITES}; create table t(id serial primary key, {columns})")
-    for row in range(max(map(len, VALUES.values())) + 1):
-        cells = [literal(texts[row]) if row < len(texts) else "null" for texts in VALUES.values()]
-        db.sql(f"insert into t values (default, {', '.join(cells)})")
+    create_every_type(db)
+    insert_every_value(db.session())
     pgbq.once()
     assert_all_equal(pgbq)
     listed = ", ".join(names)

@@ -1,5 +1,7 @@
 """PostgreSQL types, each with ordinary values and those at and past BigQuery's limits."""
 
+from harness.postgres import Database, Session
+
 PREREQUISITES = """
     create extension hstore; create extension citext; create extension isn;
     create type mood as enum ('sad', 'so so', 'glad');
@@ -83,3 +85,15 @@ VALUES: dict[str, list[str]] = {
 
 def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
+
+
+def create_every_type(database: Database) -> None:
+    """The table t, with an id and then the columns c0, c1 and so on."""
+    columns = ", ".join(f"c{n} {kind}" for n, kind in enumerate(VALUES))
+    database.sql(f"{PREREQUISITES}; create table t(id serial primary key, {columns})")
+
+
+def insert_every_value(session: Session) -> None:
+    for row in range(max(map(len, VALUES.values())) + 1):
+        cells = [literal(texts[row]) if row < len(texts) else "null" for texts in VALUES.values()]
+        session.sql(f"insert into t values (default, {', '.join(cells)})")

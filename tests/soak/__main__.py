@@ -17,7 +17,7 @@ def show_progress(verdict: Verdict) -> None:
 
 def is_caught(name: str, seed: int, faults: int) -> bool:
     with tempfile.TemporaryDirectory(prefix="pgbq-mutant-") as tree:
-        verdict = soak(build(name, Path(tree)), seed, faults)
+        verdict = soak(build(MUTANTS[name], Path(tree)), seed, faults)
     finding = MUTANTS[name].finding
     count = getattr(verdict, finding)
     print(f"{name}: caught, with {finding} = {count}" if count else f"{verdict}\n{name}: MISSED")

@@ -80,7 +80,7 @@ STRAINS: list[Callable[[Pipeline], Process]] = [
 
 def peak_under(strain: Callable[[Pipeline], Process]) -> int:
     with contextlib.ExitStack() as stack:
-        cluster = Cluster({})
+        cluster = Cluster()
         stack.callback(cluster.destroy)
         sandbox = Sandbox("--discard")
         stack.callback(sandbox.stop)
@@ -92,10 +92,13 @@ def peak_under(strain: Callable[[Pipeline], Process]) -> int:
 
 def main(wanted: list[str]) -> None:
     unwind_on_sigterm()
-    for strain in STRAINS:
-        name = "idle" if strain is _start else strain.__name__.replace("_", " ")
-        if not wanted or any(word in name for word in wanted):
-            print(f"{name:40}{peak_under(strain) / MIB:7.0f} MiB", flush=True)
+    names = {"idle" if strain is _start else strain.__name__.replace("_", " "): strain
+             for strain in STRAINS}
+    chosen = [name for name in names if not wanted or any(word in name for word in wanted)]
+    if not chosen:
+        sys.exit(f"ONLY takes a word from one of: {'; '.join(names)}")
+    for name in chosen:
+        print(f"{name:40}{peak_under(names[name]) / MIB:7.0f} MiB", flush=True)
 
 
 if __name__ == "__main__":

@@ -11,43 +11,34 @@ from typing import NamedTuple
 from harness.host import REPO
 
 
-class Substitution(NamedTuple):
-    path: str
-    old: str  # must occur exactly once
-    new: str
-
-
 class Mutant(NamedTuple):
     finding: str  # the count in the verdict that must not be 0
-    substitutions: list[Substitution]
+    path: str
+    old: str
+    new: str
+
+    def source(self) -> str:
+        text = (REPO / self.path).read_text()
+        assert text.count(self.old) == 1, (
+            f"{self.path} must have {self.old!r} once; bring {__file__} up to date")
+        return text.replace(self.old, self.new)
 
 
 MUTANTS = {
-    "confirms_early": Mutant("confirmed_early", [Substitution(
-        "lib/control/pipeline.c", "delivered = account_floor(&(*table)->account, delivered);",
-        "continue;")]),
-    "skips_offset_recovery": Mutant("repeated", [Substitution(
-        "lib/control/table_task.c", "entry->mark = task->mark;", "")]),
+    "confirms_early": Mutant(
+        "confirmed_early", "lib/control/pipeline.c",
+        "delivered = account_floor(&(*table)->account, delivered);", "continue;"),
+    "skips_offset_recovery": Mutant(
+        "repeated", "lib/control/table_task.c", "entry->mark = task->mark;", ""),
 }
 
 
-def mutate(name: str, tree: Path) -> None:
-    if not MUTANTS[name].substitutions:
-        raise SystemExit(f"the mutant {name} changes nothing")
-    for path, old, new in MUTANTS[name].substitutions:
-        source = (tree / path).read_text()
-        if source.count(old) != 1:
-            raise SystemExit(f"the mutant {name} is out of date: {path} has {old!r}"
-                             f" {source.count(old)} times; mend it in {__file__}")
-        (tree / path).write_text(source.replace(old, new))
-
-
-def build(name: str, tree: Path) -> Path:
+def build(mutant: Mutant, tree: Path) -> Path:
     """Returns the binary."""
     for folder in ("lib", "daemon", "proto"):
         shutil.copytree(REPO / folder, tree / folder)
     shutil.copy(REPO / "Makefile", tree)
-    mutate(name, tree)
+    (tree / mutant.path).write_text(mutant.source())
     subprocess.run(["make", "-s", "-j2", "-C", str(tree), "BUILD=build", "CFLAGS=-O0 -w",
                     "build/pgbq"], check=True)
     return tree / "build" / "pgbq"

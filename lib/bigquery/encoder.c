@@ -180,6 +180,14 @@ static bool is_declared_key(const struct plan *plan, size_t index)
     return !plan->derived_key && key_contains(&plan->key, index);
 }
 
+bool encoder_key_can_age(const struct plan *plan)
+{
+    VEC_EACH(index, plan->key)
+        if (str_equal(plan->columns.items[*index].physical, plan->partition_column))
+            return is_declared_key(plan, *index);
+    return false;
+}
+
 static void note_rescued(struct attempt *attempt, const struct plan_column *column, json_t *value)
 {
     if (attempt->rescued == NULL)
@@ -265,12 +273,6 @@ static void add_head(const struct plan *plan, const struct change *change, struc
     wire_add_int(out, FIELD_COMMITTED_AT, change->committed_at);
 }
 
-static int append_json(const char *data, size_t len, void *out)
-{
-    buf_add(out, data, len);
-    return 0;
-}
-
 static void add_row(struct encoder *encoder, struct attempt *attempt)
 {
     const struct plan *plan = attempt->target->format->plan;
@@ -288,11 +290,8 @@ static void add_row(struct encoder *encoder, struct attempt *attempt)
         }
         add_cells(encoder, attempt);
     }
-    if (attempt->rescued) {
-        size_t json = wire_begin(out, FIELD_RESCUED);
-        json_dump_callback(attempt->rescued, append_json, out, JSON_COMPACT);
-        wire_end(out, json);
-    }
+    if (attempt->rescued)
+        row_add_rescued(out, attempt->rescued);
     wire_end(out, begun);
 }
 

@@ -94,57 +94,6 @@ void rejected_add_row(const struct reject_sink *sink, const struct reject *rejec
     free(text);
 }
 
-static void render_field(json_t *row, const struct row_format *format,
-                         const struct wire_field *field)
-{
-    const struct plan_column *column =
-        &format->plan->columns.items[field->number - FIELD_FIRST_COLUMN];
-    if (strings_contain(&format->protection.columns, column->physical))
-        return;
-    struct buf text = {0};
-    conversion_render(column->conversion.target, field, &text);
-    json_t *value = json_stringn(buf_str(&text), text.len);
-    buf_free(&text);
-    if (!column->conversion.repeated) {
-        json_object_set_new(row, column->physical, value);
-        return;
-    }
-    if (json_object_get(row, column->physical) == NULL)
-        json_object_set_new(row, column->physical, json_array());
-    json_array_append_new(json_object_get(row, column->physical), value);
-}
-
-void rejected_add_refused(const struct reject_sink *sink, const struct row_format *format,
-                          struct span row, const char *message)
-{
-    /* BigQuery's words may quote any of the row's values. */
-    bool protected = format->protection.table || format->protection.columns.count > 0;
-    struct err reason;
-    err_set(&reason, ERR_FAILED, "BigQuery refused the row%s%s", protected ? "" : ": ",
-            protected ? "" : message);
-    struct reject reject = {.plan = format->plan,
-                            .column = "",
-                            .reason = reason.message,
-                            .withheld = format->protection.table};
-    position_read(row.data + ROW_SEQ_AT, &reject.position);
-
-    json_t *values = json_object();
-    char *op = NULL;
-    for (struct wire_field field; wire_next(&row, &field);) {
-        if (field.number >= FIELD_FIRST_COLUMN)
-            render_field(values, format, &field);
-        else if (field.number == FIELD_OP && op == NULL)
-            op = str_ndup(field.bytes.data, field.bytes.len);
-        else if (field.number == FIELD_RESCUED)
-            json_object_set_new(values, COLUMN_RESCUED,
-                                json_loadb(field.bytes.data, field.bytes.len, 0, NULL));
-    }
-    reject.op = op ? op : "";
-    rejected_add_row(sink, &reject, values);
-    json_decref(values);
-    free(op);
-}
-
 int rejected_ensure_table(struct bq_rest *rest, const struct settings *settings,
                           const char *dataset, struct err *err)
 {

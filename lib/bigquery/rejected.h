@@ -28,9 +28,6 @@ struct row_format *rejected_format(void);
 void rejected_add(const struct reject_sink *sink, const struct reject *reject, struct span value);
 void rejected_add_row(const struct reject_sink *sink, const struct reject *reject,
                       const json_t *row);
-/* A row that was encoded in this format, and that BigQuery refused. */
-void rejected_add_refused(const struct reject_sink *sink, const struct row_format *format,
-                          struct span row, const char *message);
 
 int rejected_ensure_table(struct bq_rest *rest, const struct settings *settings,
                           const char *dataset, struct err *err);

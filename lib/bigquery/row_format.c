@@ -159,6 +159,19 @@ json_t *row_format_own_fields(const struct own_column *columns, size_t count)
     return fields;
 }
 
+static int append_json(const char *data, size_t len, void *out)
+{
+    buf_add(out, data, len);
+    return 0;
+}
+
+void row_add_rescued(struct buf *out, const json_t *rescued)
+{
+    size_t begun = wire_begin(out, FIELD_RESCUED);
+    json_dump_callback(rescued, append_json, out, JSON_COMPACT);
+    wire_end(out, begun);
+}
+
 void rows_stamp(struct buf *rows, int64_t now)
 {
     /* Any time between the years 1988 and 4253 takes eight bytes as a varint. */

@@ -58,5 +58,7 @@ void row_format_unref(struct row_format *format);
 json_t *row_format_fields(const struct plan *plan);
 json_t *row_format_own_fields(const struct own_column *columns, size_t count);
 
+/* Appends _pgbq_rescued to the row that is being written. */
+void row_add_rescued(struct buf *out, const json_t *rescued);
 /* Sets _pgbq_synced_at in each of a serialized ProtoRows' rows. */
 void rows_stamp(struct buf *rows, int64_t now);

@@ -67,7 +67,7 @@ void table_renew(struct table *table, bool carry)
         table->log_phase = LOG_UNFENCED;
     if (!carry) {
         table_release(table);
-        entry->born = entry->filled = entry->had_rows = false;
+        entry->born = entry->filled = entry->had_rows = entry->outdated = false;
         entry->settled_from = 0;
         entry->sweep_before = 0;
         entry->mark = (struct log_mark){0};
@@ -168,6 +168,7 @@ void table_copy_began(struct table *table, uint64_t lsn, int64_t time)
     entry->last_run = clock_wall();
     entry->updates = table->updates;
     entry->had_rows = true;
+    entry->outdated &= debt->kind != COPY_REBUILD;
     if (debt->kind == COPY_REBUILD && lsn >= entry->doubted_until)
         entry->doubted_xid = 0;
     if (!entry->born) {

@@ -57,6 +57,10 @@ static enum table_state state_of(const struct table *table, const char **cause)
         *cause = debt->cause;
         return TABLE_STALE;
     }
+    if (entry->outdated) {
+        *cause = OUTDATED_CAUSE;
+        return TABLE_STALE;
+    }
     if (plan_streams(entry->plan) && entry->plan->identity == IDENTITY_NONE)
         *cause = "its updates and deletes cannot stream, so it is as of its last copy";
     if (plan_is_scheduled(entry->plan) && entry->state == TABLE_SCHEDULED && !table->parked)

@@ -2,6 +2,7 @@
 #include <utlist.h>
 
 #include "base/clock.h"
+#include "bigquery/refused.h"
 #include "control/parts.h"
 
 static void on_stored(void *owner)
@@ -45,19 +46,35 @@ static void on_trouble(void *owner, const struct write_reply *reply)
         table->log_phase = LOG_UNFENCED;
 }
 
-void table_refused(struct table *table, const struct batch *batch, struct span row,
-                   const char *message)
+static void note_outdated(struct table *table)
 {
-    struct reject_list list = rejects_list(table->pipeline);
-    rejected_add_refused(&(struct reject_sink){reject_list_room, &list}, batch->format, row,
-                         message);
-    rejects_send(table, batch->format->plan->dataset, reject_list_take(&list), batch->claim);
-    table_count(table, &(struct encoder_counts){.rejected = 1});
+    if (!table->entry.outdated)
+        log_warning("table %s is stale: %s; to copy it, run: pgbq resync %s", table->title,
+                    OUTDATED_CAUSE, table->title);
+    table->entry.outdated = true;
+    table_changed(table);
 }
 
-static void on_refused(void *owner, const struct batch *batch, struct span row, const char *message)
+bool table_refused(struct table *table, const struct batch *batch, struct span row,
+                   const char *message, struct buf *rows)
 {
-    table_refused(owner, batch, row, message);
+    const struct entry *entry = &table->entry;
+    struct reject_list list = rejects_list(table->pipeline);
+    struct refused refused = refused_take(batch->format, row, message,
+                                          &(struct reject_sink){reject_list_room, &list}, rows);
+    rejects_send(table, batch->format->plan->dataset, reject_list_take(&list), batch->claim);
+    table_count(table, &(struct encoder_counts){.rejected = refused.rejected});
+    bool starts_afresh = entry->copy.kind == COPY_REBUILD &&
+                         position_compare(&refused.position, &entry->copied_at) < 0;
+    if (!refused.has_stand_in && !refused.is_insert && !starts_afresh)
+        note_outdated(table);
+    return refused.has_stand_in;
+}
+
+static bool on_refused(void *owner, const struct batch *batch, struct span row, const char *message,
+                       struct buf *rows)
+{
+    return table_refused(owner, batch, row, message, rows);
 }
 
 struct writer *table_writer(struct table *table)
@@ -113,6 +130,8 @@ void table_write(struct table *table, struct row_format *format, const struct ch
         encoder_reject(pipeline->encoder, change, reason, &target);
     else if (encoder_add(pipeline->encoder, change, &target))
         batch_grew(batch);
+    else if (change->op != OP_INSERT && encoder_key_can_age(format->plan))
+        note_outdated(table);
     table->rows[change->op]++;
     if (rejects.batches) {
         struct batch *rejected = reject_list_take(&rejects);

@@ -23,9 +23,10 @@ static void on_trouble(void *owner, const struct write_reply *reply)
         reply->verdict == WRITE_STREAM_GONE || reply->verdict == WRITE_OFFSET_AHEAD;
 }
 
-static void on_refused(void *owner, const struct batch *batch, struct span row, const char *message)
+static bool on_refused(void *owner, const struct batch *batch, struct span row, const char *message,
+                       struct buf *rows)
 {
-    table_refused(((struct copy *)owner)->table, batch, row, message);
+    return table_refused(((struct copy *)owner)->table, batch, row, message, rows);
 }
 
 void pending_add(struct copy *copy, struct batch *batches)

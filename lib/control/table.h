@@ -110,9 +110,10 @@ void table_write(struct table *table, struct row_format *format, const struct ch
                  struct progress claimed, const char *reason);
 struct writer *table_writer(struct table *table);
 void table_count(struct table *table, const struct encoder_counts *counts);
-/* For a row that BigQuery refused from any of the table's writers. */
-void table_refused(struct table *table, const struct batch *batch, struct span row,
-                   const char *message);
+/* The `refused` event of any of the table's writers. */
+bool table_refused(struct table *table, const struct batch *batch, struct span row,
+                   const char *message, struct buf *rows);
+#define OUTDATED_CAUSE "a change was rejected with its key, so it may show an outdated row"
 void table_write_troubled(struct table *table, const struct write_reply *reply);
 /* Its access controls have just been read. If they changed, the rows that were encoded under the
  * old ones are read again. */

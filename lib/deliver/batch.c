@@ -98,17 +98,23 @@ void batch_filter(struct batch *batch, bool (*keep)(void *context, size_t index,
     }
 }
 
+void batch_set_rows(struct batch *batch, struct buf rows, size_t count)
+{
+    buf_free(&batch->rows);
+    batch->rows = rows;
+    batch->count = count;
+    batch->sealed = true;
+    charge(batch);
+}
+
 void batch_keep_first(struct batch *batch)
 {
     struct span rest = buf_span(&batch->rows);
     struct wire_field row;
     struct buf first = {0};
-    batch->count = wire_next(&rest, &row);
+    size_t count = wire_next(&rest, &row);
     buf_add(&first, batch->rows.data, batch->rows.len - rest.len);
-    buf_free(&batch->rows);
-    batch->rows = first;
-    batch->sealed = true;
-    charge(batch);
+    batch_set_rows(batch, first, count);
 }
 
 struct batch *batch_split(struct batch *batch)

@@ -38,6 +38,8 @@ void batches_claim(struct batch *list, struct claim *claim);
 /* Removes the rows for which keep() says false. */
 void batch_filter(struct batch *batch, bool (*keep)(void *context, size_t index, struct span row),
                   void *context);
+/* Takes these in place of its own, and seals it. */
+void batch_set_rows(struct batch *batch, struct buf rows, size_t count);
 /* Seals it, and gives back the memory of every other row. */
 void batch_keep_first(struct batch *batch);
 /* Moves the second half of its rows to a new batch. */

@@ -88,34 +88,34 @@ void lane_take(struct lane *lane, struct batch *batch)
         lane->unsent = batch;
 }
 
-struct sifting {
-    struct writer *writer;
-    struct batch *batch;
-    const char **messages; /* by row */
-};
-
-static bool is_accepted(void *context, size_t index, struct span row)
+static void replace_refused(const struct writer *writer, struct batch *batch)
 {
-    struct sifting *sifting = context;
-    const char *message = sifting->messages[index];
-    if (message)
-        sifting->writer->events->refused(sifting->writer->owner, sifting->batch, row, message);
-    return message == NULL;
+    const char **messages = MEM_ARRAY(const char *, batch->count);
+    for (struct refusal *refusal = batch->refusals; refusal; refusal = refusal->next)
+        messages[refusal->index] =
+            refusal->message ? refusal->message : "it is too large for one request";
+    struct buf rows = {0};
+    size_t count = 0;
+    struct span rest = buf_span(&batch->rows);
+    struct wire_field row;
+    for (size_t i = 0; i < batch->count && wire_next(&rest, &row); i++) {
+        if (messages[i] == NULL)
+            wire_add_bytes(&rows, ROWS_FIELD, row.bytes);
+        count += messages[i] == NULL ||
+                 writer->events->refused(writer->owner, batch, row.bytes, messages[i], &rows);
+    }
+    batch_set_rows(batch, rows, count);
+    free((void *)messages);
 }
 
-/* Drops a batch's refused rows, or halves it. */
+/* Replaces a batch's refused rows, or halves it. */
 static void mend(struct lane *lane, struct batch **list, struct batch *batch)
 {
     if (batch->refusals->message == NULL && batch->count > 1) {
         struct batch *second = batch_split(batch);
         DL_APPEND_ELEM(*list, batch, second);
     } else {
-        struct sifting sifting = {lane->writer, batch, MEM_ARRAY(const char *, batch->count)};
-        for (struct refusal *refusal = batch->refusals; refusal; refusal = refusal->next)
-            sifting.messages[refusal->index] =
-                refusal->message ? refusal->message : "it is too large for one request";
-        batch_filter(batch, is_accepted, &sifting);
-        free((void *)sifting.messages);
+        replace_refused(lane->writer, batch);
     }
     forget_refusals(batch);
 }

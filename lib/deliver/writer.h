@@ -36,8 +36,10 @@ void delivery_close(struct delivery *delivery);
 struct writer_events {
     void (*stored)(void *owner);
     void (*trouble)(void *owner, const struct write_reply *reply);
-    /* BigQuery refuses this row, which is then dropped. If NULL, that is trouble instead. */
-    void (*refused)(void *owner, const struct batch *batch, struct span row, const char *message);
+    /* BigQuery refuses this row, which is then dropped. True if another was appended to rows, a
+     * serialized ProtoRows, in its place. If NULL, a refusal is trouble instead. */
+    bool (*refused)(void *owner, const struct batch *batch, struct span row, const char *message,
+                    struct buf *rows);
 };
 
 struct writer;

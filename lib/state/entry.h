@@ -113,6 +113,7 @@ struct entry {
     struct position copied_at;  /* past every row of every copy so far */
     struct position rebuilt_at; /* of the last whole one */
     bool had_rows;              /* a log that a whole copy must RESET */
+    bool outdated;              /* a rejected change has left an earlier version in place */
     int64_t sweep_before;       /* look for rows older than this, once settled */
     uint32_t doubted_xid;       /* see plan_step */
     uint64_t doubted_until;

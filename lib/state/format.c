@@ -122,7 +122,7 @@ static const struct member entry_members[] = {
     LIST(shown_views, STRUCT, name_members), LIST(retired, STRUCT, retired_members),
     LIST(archives, STRUCT, name_members), LIST(purged, STRING, NULL),
     NESTED(protection, protection_members), NESTED(copy, copy_members), PLAIN(POSITION, copied_at),
-    PLAIN(POSITION, rebuilt_at), NESTED(newly_protected, protection_members),
+    PLAIN(POSITION, rebuilt_at), NESTED(newly_protected, protection_members), PLAIN(BOOL, outdated),
     PLAIN(BOOL, had_rows), PLAIN(INT64, sweep_before), PLAIN(UINT32, doubted_xid),
     PLAIN(INT64, doubted_until), PLAIN(UINT32, truncate_xid), PLAIN(STRING, stream),
     PLAIN(INT64, offset), NESTED(mark, mark_members), PLAIN(STRING, cursor),

@@ -11,7 +11,8 @@ from . import protos
 from .errors import Json, NotFound, Refusal, Unavailable, check_keys, integer
 from .settings import pattern
 
-ACTIONS = "error trailers cut hang stall delay end goaway row_errors".split()
+ROW_ACTIONS = ["row_errors", "lose_rows"]
+ACTIONS = "error trailers cut hang stall delay end goaway".split() + ROW_ACTIONS
 KEYS = ("on match sql skip times applied action code message storage_error status reason body "
         "seconds column value")
 
@@ -42,8 +43,8 @@ class Fault:
             raise Refusal(f"unknown StorageError {spec['storage_error']!r}; give its name")
         if self.action == "delay" and not isinstance(spec.get("seconds"), (int, float)):
             raise Refusal('a delay needs "seconds"')
-        if self.action == "row_errors" and ("value" not in spec or self.methods != {"append"}):
-            raise Refusal('row_errors needs a "value", and "on": "append"')
+        if self.action in ROW_ACTIONS and ("value" not in spec or self.methods != {"append"}):
+            raise Refusal(f'{self.action} needs a "value", and "on": "append"')
         self.refusal()
 
     def refusal(self) -> Refusal:
@@ -111,10 +112,10 @@ class Faults:
 
     def take(self, method: str, resources: Sequence[str], sql: str = "",
              rows_match: Callable[[Fault], bool] | None = None) -> Fault | None:
-        """The first fault due on this call. With rows_match, only row_errors are looked at."""
+        """The first fault due on this call. With rows_match, only ROW_ACTIONS are looked at."""
         for fault in self.active.values():
             if (method in fault.methods and fault.fired < fault.times
-                    and (fault.action == "row_errors") == (rows_match is not None)
+                    and (fault.action in ROW_ACTIONS) == (rows_match is not None)
                     and any(map(fault.match.search, resources))
                     and (fault.sql is None or fault.sql.search(sql))
                     and (rows_match is None or rows_match(fault))):

@@ -82,7 +82,7 @@ def test_a_tagged_value_is_not_rescued_into_an_untagged_column(db, pgbq, bq, mod
 
 def test_a_guarded_row_is_not_rejected_into_an_open_table(db, pgbq, bq, mode, old):
     add_row_policy(bq, old)
-    fault = bq.fault("append", old.split(".")[1], action="row_errors", column="id", value=20,
+    fault = bq.fault("append", old.split(".")[1], action="row_errors", value=["hush-pay"],
                      times="forever")
     db.sql("insert into t values (20, '{hush-pay}')")
     pgbq.once()

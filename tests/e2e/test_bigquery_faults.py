@@ -195,3 +195,42 @@ def test_a_deleted_view_is_made_again(db, pgbq, bq, mode):
     pgbq.once()
     bq.api("DELETE", bq.table_path(pgbq.current("t")))
     pgbq.sync()
+
+
+def test_a_refused_update_does_not_leave_the_old_version(db, pgbq, bq, mode):
+    db.sql("create table t(id int primary key, v text, a int[]); insert into t values (1, 'old')")
+    pgbq.once()
+    bq.fault("append", T, action="row_errors", value="poison", times="forever")
+    db.sql("update t set v = 'poison', a = '{NULL}'")
+    pgbq.once()
+    rejected, = bq.rejected()
+    assert "poison" in rejected["value"] and "{NULL}" in rejected["value"]
+    mark = {"rejected_row": rejected["seq"]}
+    assert bq.select(pgbq.current("t"), "id", "v", "_pgbq_rescued") == [
+        (1, None, {"v": mark, "a": mark})]
+    db.sql("update t set v = 'mended'")
+    pgbq.sync()
+
+
+@pytest.mark.parametrize("change", ["update t set v = 'new'", "delete from t"])
+def test_a_change_that_is_refused_by_its_key_makes_the_table_stale(db, pgbq, bq, mode, change):
+    db.sql(f"{TABLES}; insert into t values (1, 'old')")
+    pgbq.once()
+    bq.fault("append", T, action="row_errors", column="id", value=1, times="forever")
+    db.sql(change)
+    assert "pgbq resync public.t" in pgbq.once(expect=1).log
+    assert "outdated" in pgbq.once(expect=1).log
+    assert [("new" in row["value"]) for row in bq.rejected()] == ["update" in change]
+    pgbq.command("resync", "public.t")
+    pgbq.once()
+    assert bq.rows(pgbq.current("t")) == []
+
+
+def test_a_key_outside_the_partitions_window_makes_the_table_stale_once_it_changes(db, pgbq):
+    db.sql("create table t(d date primary key)")
+    pgbq.override("t", partition_by="d")
+    pgbq.once()
+    db.sql("insert into t values ('1990-01-01')")
+    pgbq.once()
+    db.sql("delete from t")
+    assert "outdated" in pgbq.once(expect=1).log

@@ -34,7 +34,7 @@ def test_a_withheld_value_leaves_by_no_route(db, pgbq, bq, mode, digest, setting
     db.each("alter table t rename secret to innocent",
             "insert into t values (4, 0, 'hush-renamed')")
     pgbq.once()
-    assert bq.select(pgbq.current("t"), "id", "n") == [(1, 1), (3, 0), (4, 0)]
+    assert bq.select(pgbq.current("t"), "id", "n") == [(1, 1), (2, None), (3, 0), (4, 0)]
     assert bq.rejected()
     assert "hush-" not in bq.everything()
 

@@ -163,7 +163,8 @@ def test_a_row_that_bigquery_refuses_is_rejected_and_the_rest_arrive(db, pgbq, b
              message="not today", times="forever")
     db.sql("insert into t values (1, 'a'), (2, 'poison'), (3, 'c'), (4, 'poison'), (5, 'e')")
     pgbq.once()
-    pgbq.assert_equal("t", where="v <> 'poison'")
+    assert bq.select(pgbq.current("t"), "id", "v") == [
+        (1, "a"), (2, None), (3, "c"), (4, None), (5, "e")]
     rejected = bq.rejected()
     assert sorted(int(json.loads(row["value"])["id"]) for row in rejected) == [2, 4]
     assert all("not today" in row["reason"] and row["pipeline"] == pgbq.name for row in rejected)
@@ -181,7 +182,8 @@ def test_the_slot_waits_for_a_rejected_row_to_be_stored(db, pgbq, bq, mode):
         pgbq.wait_fired(fault)
         pgbq.assert_stays(lambda: pgbq.confirmed() < committed, "the slot is held")
         daemon.kill()
-    pgbq.sync("t", where="v <> 'poison'")
+    pgbq.once()
+    assert bq.select("public_t", "id", "v") == [(1, "a"), (2, None), (3, "c")]
     assert [json.loads(row["value"])["v"] for row in bq.rejected()] == ["poison"]
 
 

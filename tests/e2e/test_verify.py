@@ -31,11 +31,11 @@ def assert_all_equal(pgbq):
 
 
 def lose(db, pgbq, bq, statement, column, *values, table="t"):
-    """Runs a statement, of whose changes BigQuery refuses those with one of the values."""
+    """Runs a statement, of whose changes BigQuery loses those with one of the values."""
     with contextlib.ExitStack() as stack:
         for value in values:
             stack.enter_context(bq.fault("append", generations(f"public_{table}"), times="forever",
-                                         action="row_errors", column=column, value=value))
+                                         action="lose_rows", column=column, value=value))
         db.sql(statement)
         if pgbq.running:
             pgbq.wait_confirmed()

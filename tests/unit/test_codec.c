@@ -20,7 +20,7 @@ static const char entry_1[] =
     "\"shown_views\":[{\"dataset\":\"shop\",\"table\":\"public_t\"}],"
     "\"retired\":[{\"name\":{\"dataset\":\"shop\",\"table\":\"_pgbq_public_t_1\"},"
     "\"drop_at\":11,\"nonce\":9}],\"protection\":{\"table\":true,\"columns\":[\"id\"]},"
-    "\"newly_protected\":{\"table\":true,\"columns\":[\"id\"]},"
+    "\"outdated\":true,\"newly_protected\":{\"table\":true,\"columns\":[\"id\"]},"
     "\"copy\":{\"kind\":\"rebuild\",\"fill\":[4000000000],\"cause\":\"asked\",\"since\":-1,"
     "\"held\":true,\"routine\":true,\"at\":\"0001/0000000001000000/0000000000000002/00000000\","
     "\"time\":12,\"leaves\":[{\"oid\":16401,\"filenode\":16402,\"next_page\":1024,"

@@ -201,7 +201,8 @@ class Connection:
         if table.dropped is not None:
             counters.lost_rows += len(rows)
         elif not world.discard or table.name.startswith("_pgbq_state"):
-            self._store(target, self._decode(target, rows))
+            if decoded := self._decode(target, rows):
+                self._store(target, decoded)
         counters.rows += len(rows)
         counters.requests += 1
         counters.bytes += size
@@ -247,13 +248,15 @@ class Connection:
         rows, errors = target.read(data)
         if errors:
             raise BadRows(errors)
-        fault = self.world.faults.take("append", [target.table.id],
-                                       rows_match=lambda f: bool(target.matching(rows, f)))
-        if fault:
-            message = fault.spec.get("message", "The row was refused")
-            error = BadRows([(index, message) for index in target.matching(rows, fault)])
-            error.injected = True
-            raise error
+        while fault := self.world.faults.take("append", [target.table.id],
+                                              rows_match=lambda f: bool(target.matching(rows, f))):
+            hit = target.matching(rows, fault)
+            if fault.action == "row_errors":
+                message = fault.spec.get("message", "The row was refused")
+                error = BadRows([(index, message) for index in hit])
+                error.injected = True
+                raise error
+            rows = [row for index, row in enumerate(rows) if index not in hit]
         return rows
 
     def _store(self, target: Target, rows: list[list[Any]]) -> None:

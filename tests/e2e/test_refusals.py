@@ -61,5 +61,5 @@ def test_a_name_in_no_known_encoding_is_refused(db, pgbq):
 def test_a_publication_of_all_tables_is_not_taken_over_for_its_name(db, pgbq):
     db.sql(TABLES)
     db.admin(f"create publication {pgbq.name} for all tables")
-    assert "own" in pgbq.once(expect=78).log
+    assert "is not pgbq's own" in pgbq.once(expect=78).log
     assert db.sql("select pubname from pg_publication") == [(pgbq.name,)]

@@ -96,7 +96,7 @@ static int count_rows(struct bq_rest *rest, const struct target *target, const c
 static void add_rescues(struct buf *sql, const struct strings *columns,
                         const struct strings *withheld)
 {
-    bq_begin_object(sql);
+    buf_add_str(sql, BQ_OBJECT_BEGIN);
     VEC_EACH(name, *columns) {
         char *entry = bq_rescued(*name);
         char *fact =
@@ -105,7 +105,7 @@ static void add_rescues(struct buf *sql, const struct strings *columns,
         free(fact);
         free(entry);
     }
-    bq_end_object(sql);
+    buf_add_str(sql, BQ_OBJECT_END);
 }
 
 /* A key that may derive from a column which stays behind gives way to a name that reveals nothing,

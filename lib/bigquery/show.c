@@ -6,10 +6,6 @@
 
 #define LABEL_EPOCH "pgbq_epoch"
 
-enum {
-    LONGEST_VIEW = 256 * 1024 /* characters */
-};
-
 /* Comments first, then what a user wrote on the view before its query changed. */
 static int describe_columns(struct bq_rest *rest, const struct plan *plan, json_t **view,
                             const json_t *before, struct err *err)
@@ -76,7 +72,7 @@ static int show_view(struct bq_rest *rest, const struct target *target, const st
     }
     if (rc == 0)
         rc = resource_keep(rest, &view, err);
-    if (rc == 0)
+    if (rc == 0 && !wanted->is_part)
         rc = describe_columns(rest, plan, &view, before, err);
     json_decref(patch);
     json_decref(before);
@@ -95,8 +91,7 @@ static int check_length(const struct view *view, struct err *err)
             "it has too many columns: view %s would be %zu%% of the longest that "
             "BigQuery allows",
             view->name, (length * 100 + LONGEST_VIEW - 1) / LONGEST_VIEW);
-    return err_hint(err, "Leave some out with \"exclude\", or use \"mode: merge\" with hard "
-                         "deletes, whose view is far shorter.");
+    return err_hint(err, "Leave some out with \"exclude\", or shorten them with \"rename\".");
 }
 
 int target_show(struct bq_rest *rest, const struct target *target, const struct views *views,
@@ -107,8 +102,9 @@ int target_show(struct bq_rest *rest, const struct target *target, const struct 
             return -1;
     if (target_complete(rest, target, err) != 0)
         return -1;
-    VEC_EACH(view, *views)
-        if (show_view(rest, target, view, err) != 0)
-            return -1;
+    for (int parts = 1; parts >= 0; parts--)
+        VEC_EACH(view, *views)
+            if (view->is_part == parts && show_view(rest, target, view, err) != 0)
+                return -1;
     return 0;
 }

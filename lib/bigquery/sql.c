@@ -31,16 +31,6 @@ void bq_add_string(struct buf *sql, const char *text)
     add_quoted(sql, text, '\'');
 }
 
-void bq_begin_object(struct buf *sql)
-{
-    buf_add_str(sql, "PARSE_JSON(NULLIF(CONCAT('{', ARRAY_TO_STRING([CAST(NULL AS STRING)");
-}
-
-void bq_end_object(struct buf *sql)
-{
-    buf_add_str(sql, "], ','), '}'), '{}'))");
-}
-
 void bq_add_member(struct buf *sql, const char *name, const char *value)
 {
     char *label = str_printf("\"%s\":", name);

@@ -1,10 +1,17 @@
+/* view_sql.c: a view is a chain of stages, each of which adds to the columns of the one before.
+ * When they outgrow what BigQuery allows a view, those so far become a view of their own. */
 #include "bigquery/view_sql.h"
 
+#include <inttypes.h>
+
+#include "base/map.h"
 #include "bigquery/sql.h"
 #include "plan/names.h"
 
-/* With more, the history's query could pass BigQuery's limit of 256 KB. */
-#define MOST_CORRECTED_COLUMNS 250
+enum {
+    STAGE_COLUMNS = 150, /* so that one stage fits a view, however long the names */
+    STAGES_BYTES = LONGEST_VIEW - 1024,
+};
 
 enum shape {
     SHAPE_TABLE,   /* the physical table's rows as they are */
@@ -14,12 +21,15 @@ enum shape {
 };
 
 struct builder {
-    struct buf sql;
+    struct buf sql;    /* of the stage that is being written */
+    struct buf stages; /* a WITH clause */
+    int stage_count, rescued_stages;
+    struct views parts;
+    struct strings names; /* see shown_names() */
     const struct plan *plan;
     const char *table; /* quoted */
     bool has_rescued;
     enum shape shape;
-    bool corrects; /* see add_moves() */
 };
 
 static void add(struct builder *builder, const char *text)
@@ -33,11 +43,73 @@ static void add_column(struct builder *builder, const struct plan_column *column
     bq_add_name(&builder->sql, column->physical);
 }
 
-static void add_own_rescued(struct builder *builder, const struct plan_column *column)
+/* Before the stage that has been written, or the last SELECT, joins the others. */
+static void make_room(struct builder *builder)
 {
-    add(builder, COLUMN_RESCUED "[");
-    bq_add_string(&builder->sql, column->physical);
-    add(builder, "]");
+    const struct plan *plan = builder->plan;
+    struct buf *stages = &builder->stages;
+    if (stages->len == 0 || stages->len + builder->sql.len <= STAGES_BYTES)
+        return;
+    buf_printf(stages, "SELECT * FROM _pgbq_%d", builder->stage_count);
+    /* Named for what it holds, so that no view that reads it ever sees it change. */
+    char *name = str_printf(COLUMN_PREFIX "part_%016" PRIx64, hash_text(0, buf_str(stages)));
+    *VEC_ADD(builder->parts) = (struct view){name, buf_take(stages), true};
+    buf_printf(stages, "WITH _pgbq_%d AS (SELECT * FROM ", builder->stage_count);
+    bq_add_table(stages, plan->settings->project, plan->dataset, name);
+    buf_add_str(stages, ")\n");
+}
+
+static void end_stage(struct builder *builder)
+{
+    make_room(builder);
+    buf_printf(&builder->stages, "%s _pgbq_%d AS (\n%s\n)\n", builder->stages.len ? "," : "WITH",
+               ++builder->stage_count, buf_str(&builder->sql));
+    builder->sql.len = 0;
+}
+
+static void add_from(struct builder *builder)
+{
+    if (builder->stage_count == 0)
+        buf_printf(&builder->sql, "\nFROM %s AS _pgbq_t", builder->table);
+    else
+        buf_printf(&builder->sql, "\nFROM _pgbq_%d AS _pgbq_t", builder->stage_count);
+}
+
+/* Something to work out for each of some columns. */
+struct pass {
+    bool (*wants)(const struct builder *builder, const struct plan_column *column);
+    const char *opening;
+    void (*add)(struct builder *builder, const struct plan_column *column);
+    void (*close)(struct builder *builder);
+    const char
+        *spends; /* the earlier results that it leaves out: a view has at most 10,000 fields */
+};
+
+static void add_stage(struct builder *builder, const struct pass *pass, const size_t *chosen,
+                      size_t count)
+{
+    add(builder, "SELECT *");
+    for (size_t i = 0; pass->spends && i < count; i++)
+        buf_printf(&builder->sql, "%s%s%zu%s", i == 0 ? " EXCEPT (" : "", pass->spends, chosen[i],
+                   i + 1 < count ? ", " : ")");
+    add(builder, pass->opening);
+    for (size_t i = 0; i < count; i++)
+        pass->add(builder, &builder->plan->columns.items[chosen[i]]);
+    pass->close(builder);
+    end_stage(builder);
+}
+
+static void add_pass(struct builder *builder, const struct pass *pass)
+{
+    size_t chosen[STAGE_COLUMNS], count = 0, total = builder->plan->columns.count;
+    for (size_t i = 0; i < total; i++) {
+        if (pass->wants(builder, &builder->plan->columns.items[i]))
+            chosen[count++] = i;
+        if (count == STAGE_COLUMNS || (count > 0 && i + 1 == total)) {
+            add_stage(builder, pass, chosen, count);
+            count = 0;
+        }
+    }
 }
 
 static size_t index_of(const struct builder *builder, const struct plan_column *column)
@@ -59,14 +131,6 @@ static bool is_carried(const struct builder *builder, const struct plan_column *
            plan->identity == IDENTITY_KEY && plan_streams(plan) &&
            !key_contains(&plan->key, index_of(builder, column)) &&
            (column->toastable || builder->shape == SHAPE_SOFT);
-}
-
-static bool has_corrections(const struct builder *builder)
-{
-    size_t carried = 0;
-    VEC_EACH(column, builder->plan->columns)
-        carried += is_carried(builder, column);
-    return builder->shape == SHAPE_HISTORY && carried > 0 && carried <= MOST_CORRECTED_COLUMNS;
 }
 
 static void add_key(struct builder *builder)
@@ -109,29 +173,34 @@ static void add_rows(struct builder *builder)
                    position_text(&builder->plan->keyed_from).text);
 }
 
+static void add_is_unchanged(struct builder *builder, const struct plan_column *column)
+{
+    bq_add_string(&builder->sql, column->physical);
+    add(builder, " IN UNNEST(_pgbq_unchanged)");
+}
+
 static void add_carry(struct builder *builder, const struct plan_column *column)
 {
+    char *rescued = bq_rescued(column->physical);
     add(builder, ",\n  LAST_VALUE(IF(_pgbq_op = 'DELETE'");
     if (column->toastable) {
         add(builder, " OR ");
-        bq_add_string(&builder->sql, column->physical);
-        add(builder, " IN UNNEST(_pgbq_unchanged) AND ");
-        add(builder, column->conversion.repeated ? "ARRAY_LENGTH(" : "");
+        add_is_unchanged(builder, column);
+        add(builder, column->conversion.repeated ? " AND ARRAY_LENGTH(" : " AND ");
         add_column(builder, column);
-        add(builder, column->conversion.repeated ? ") = 0 AND " : " IS NULL AND ");
-        add_own_rescued(builder, column);
-        add(builder, " IS NULL");
+        buf_printf(&builder->sql, "%s AND %s IS NULL",
+                   column->conversion.repeated ? ") = 0" : " IS NULL", rescued);
     }
     add(builder, ", NULL, STRUCT(");
     add_column(builder, column);
-    add(builder, " AS v, ");
-    add_own_rescued(builder, column);
-    buf_printf(&builder->sql, " AS r)) IGNORE NULLS) OVER _pgbq_w AS _pgbq_%c%zu",
-               builder->corrects ? 'k' : 'c', index_of(builder, column));
+    buf_printf(&builder->sql, " AS v, %s AS r)) IGNORE NULLS) OVER _pgbq_w AS _pgbq_%c%zu", rescued,
+               builder->shape == SHAPE_HISTORY ? 'k' : 'c', index_of(builder, column));
+    free(rescued);
 }
 
-static void add_window(struct builder *builder)
+static void close_by_key(struct builder *builder)
 {
+    add_from(builder);
     add(builder, "\nWINDOW _pgbq_w AS (PARTITION BY ");
     /* A deleted row's last values outlive any RESET. */
     add(builder, builder->shape == SHAPE_SOFT ? "" : "_pgbq_span, ");
@@ -139,78 +208,75 @@ static void add_window(struct builder *builder)
     add(builder, " ORDER BY _pgbq_seq)");
 }
 
+/* An unchanged value that was looked up is as of later. So the history takes it from the delete of
+ * the old key, with which a key change begins... */
+static void add_move(struct builder *builder, const struct plan_column *column)
+{
+    size_t i = index_of(builder, column);
+    bool array = column->conversion.repeated;
+    add(builder, ",\n  IF(");
+    add_is_unchanged(builder, column);
+    buf_printf(&builder->sql,
+               " AND %s(LAG(_pgbq_k%zu) OVER _pgbq_w).v%s, LAG(_pgbq_k%zu) OVER _pgbq_w,"
+               " _pgbq_k%zu) AS _pgbq_m%zu",
+               array ? "ARRAY_LENGTH(" : "", i, array ? ") > 0" : " IS NOT NULL", i, i, i);
+}
+
+/* The two halves of a change differ only in the last section of their position. */
+static void close_by_change(struct builder *builder)
+{
+    add_from(builder);
+    add(builder, "\nWINDOW _pgbq_w AS (PARTITION BY IF(_pgbq_op = 'COPY', _pgbq_seq,"
+                 " SUBSTR(_pgbq_seq, 1, 38)) ORDER BY _pgbq_seq)");
+}
+
+/* ...and carries it forward anew. */
+static void add_correction(struct builder *builder, const struct plan_column *column)
+{
+    add(builder, ",\n  LAST_VALUE(IF(");
+    add_is_unchanged(builder, column);
+    buf_printf(&builder->sql,
+               " AND _pgbq_before != 'DELETE', NULL, _pgbq_m%zu) IGNORE NULLS) OVER _pgbq_w"
+               " AS _pgbq_c%zu",
+               index_of(builder, column), index_of(builder, column));
+}
+
+static void add_keyed_versions(struct builder *builder)
+{
+    add(builder, "SELECT *, LEAD(_pgbq_committed_at) OVER _pgbq_w AS _pgbq_ended_at");
+    if (builder->shape == SHAPE_SOFT)
+        add(builder, ",\n  COUNTIF(_pgbq_op != 'DELETE') OVER _pgbq_w AS _pgbq_known");
+    if (builder->shape == SHAPE_HISTORY)
+        add(builder, ",\n  LAG(_pgbq_op) OVER _pgbq_w AS _pgbq_before");
+    close_by_key(builder);
+    end_stage(builder);
+    add_pass(builder, &(struct pass){is_carried, "", add_carry, close_by_key, NULL});
+    if (builder->shape != SHAPE_HISTORY)
+        return;
+    add_pass(builder, &(struct pass){is_carried, "", add_move, close_by_change, "_pgbq_k"});
+    add_pass(builder, &(struct pass){is_carried, "", add_correction, close_by_key, "_pgbq_m"});
+}
+
 /* Adds to each row when the change that ended it committed, as _pgbq_ended_at. */
 static void add_versions(struct builder *builder)
 {
-    const struct plan *plan = builder->plan;
-    if (plan->identity == IDENTITY_NONE) {
-        add(builder, "SELECT *, CAST(NULL AS TIMESTAMP) AS _pgbq_ended_at FROM _pgbq_rows");
+    if (builder->plan->identity == IDENTITY_KEY) {
+        add_keyed_versions(builder);
         return;
     }
-    if (plan->identity == IDENTITY_ROW) {
+    if (builder->plan->identity == IDENTITY_NONE) {
+        add(builder, "SELECT *, CAST(NULL AS TIMESTAMP) AS _pgbq_ended_at");
+        add_from(builder);
+    } else {
         /* Of equal rows, the nth delete ends the nth that was added. */
         add(builder, "SELECT *, MAX(IF(_pgbq_op = 'DELETE', _pgbq_committed_at, NULL))\n"
                      "  OVER (PARTITION BY _pgbq_span, _pgbq_key, _pgbq_nth) AS _pgbq_ended_at\n"
                      "FROM (SELECT *, ROW_NUMBER() OVER (PARTITION BY _pgbq_span, _pgbq_key,"
-                     " _pgbq_op = 'DELETE'\n  ORDER BY _pgbq_seq) AS _pgbq_nth FROM _pgbq_rows)");
-        return;
+                     " _pgbq_op = 'DELETE'\n  ORDER BY _pgbq_seq) AS _pgbq_nth");
+        add_from(builder);
+        add(builder, ")");
     }
-    add(builder, "SELECT *, LEAD(_pgbq_committed_at) OVER _pgbq_w AS _pgbq_ended_at");
-    if (builder->shape == SHAPE_SOFT)
-        add(builder, ",\n  COUNTIF(_pgbq_op != 'DELETE') OVER _pgbq_w AS _pgbq_known");
-    VEC_EACH(column, plan->columns)
-        if (is_carried(builder, column))
-            add_carry(builder, column);
-    if (builder->corrects)
-        add(builder, ",\n  LAG(_pgbq_op) OVER _pgbq_w AS _pgbq_before");
-    add(builder, "\nFROM _pgbq_rows AS _pgbq_t");
-    add_window(builder);
-}
-
-static void add_is_unchanged(struct builder *builder, const struct plan_column *column)
-{
-    bq_add_string(&builder->sql, column->physical);
-    add(builder, " IN UNNEST(_pgbq_unchanged)");
-}
-
-/* An unchanged value that was looked up is as of later. So the history takes it from the delete of
- * the old key, with which a key change begins... */
-static void add_moves(struct builder *builder)
-{
-    add(builder, "SELECT *");
-    VEC_EACH(column, builder->plan->columns) {
-        if (!is_carried(builder, column))
-            continue;
-        size_t i = index_of(builder, column);
-        bool array = column->conversion.repeated;
-        add(builder, ",\n  IF(");
-        add_is_unchanged(builder, column);
-        buf_printf(&builder->sql,
-                   " AND %s(LAG(_pgbq_k%zu) OVER _pgbq_w).v%s, LAG(_pgbq_k%zu) OVER _pgbq_w,"
-                   " _pgbq_k%zu) AS _pgbq_m%zu",
-                   array ? "ARRAY_LENGTH(" : "", i, array ? ") > 0" : " IS NOT NULL", i, i, i);
-    }
-    /* The two halves of a change differ only in the last section of their position. */
-    add(builder, "\nFROM _pgbq_carried\nWINDOW _pgbq_w AS (PARTITION BY IF(_pgbq_op = 'COPY',"
-                 " _pgbq_seq, SUBSTR(_pgbq_seq, 1, 38)) ORDER BY _pgbq_seq)");
-}
-
-/* ...and carries it forward anew. */
-static void add_corrections(struct builder *builder)
-{
-    add(builder, "SELECT *");
-    VEC_EACH(column, builder->plan->columns) {
-        if (!is_carried(builder, column))
-            continue;
-        add(builder, ",\n  LAST_VALUE(IF(");
-        add_is_unchanged(builder, column);
-        buf_printf(&builder->sql,
-                   " AND _pgbq_before != 'DELETE', NULL, _pgbq_m%zu) IGNORE NULLS) OVER _pgbq_w"
-                   " AS _pgbq_c%zu",
-                   index_of(builder, column), index_of(builder, column));
-    }
-    add(builder, "\nFROM _pgbq_moved AS _pgbq_t");
-    add_window(builder);
+    end_stage(builder);
 }
 
 /* The name of each column in the view, or NULL. In a log's own view, the oldest keeps a name. */
@@ -231,35 +297,42 @@ static struct strings shown_names(const struct builder *builder)
     return names;
 }
 
-/* Its keys are physical names, which a rename leaves behind. */
-static void add_rescued(struct builder *builder, const struct strings *names)
+static void add_rescued_member(struct builder *builder, const struct plan_column *column)
 {
-    const struct plan *plan = builder->plan;
+    size_t i = index_of(builder, column);
+    char *value =
+        is_carried(builder, column) ? str_printf("_pgbq_c%zu.r", i) : bq_rescued(column->physical);
+    bq_add_member(&builder->sql, builder->names.items[i], value);
+    free(value);
+}
+
+static void close_rescued_members(struct builder *builder)
+{
+    buf_printf(&builder->sql, BQ_MEMBERS_END ", '') AS _pgbq_r%d", builder->rescued_stages++);
+    add_from(builder);
+}
+
+/* The keys of _pgbq_rescued are physical names, which a rename leaves behind. */
+static void add_rescued_members(struct builder *builder)
+{
     bool as_stored = true;
-    VEC_EACH(column, plan->columns)
+    VEC_EACH(column, builder->plan->columns)
         as_stored &= !is_carried(builder, column) &&
-                     str_equal(names->items[index_of(builder, column)], column->physical);
-    if (as_stored || !builder->has_rescued) {
-        add(builder, COLUMN_RESCUED);
-        return;
+                     str_equal(builder->names.items[index_of(builder, column)], column->physical);
+    if (builder->has_rescued && !as_stored)
+        add_pass(builder, &(struct pass){is_shown, ", NULLIF(" BQ_MEMBERS_BEGIN, add_rescued_member,
+                                         close_rescued_members, NULL});
+}
+
+static void add_rescued(struct builder *builder)
+{
+    if (builder->rescued_stages > 0) {
+        add(builder, BQ_OBJECT_BEGIN);
+        for (int i = 0; i < builder->rescued_stages; i++)
+            buf_printf(&builder->sql, ", _pgbq_r%d", i);
+        add(builder, BQ_OBJECT_END " AS ");
     }
-    add(builder, "PARSE_JSON(NULLIF(CONCAT('{', ARRAY_TO_STRING([CAST(NULL AS STRING)");
-    VEC_EACH(column, plan->columns) {
-        const char *name = names->items[index_of(builder, column)];
-        if (name == NULL)
-            continue;
-        char *member = str_printf("\"%s\":", name);
-        add(builder, ",\n    CONCAT(");
-        bq_add_string(&builder->sql, member);
-        free(member);
-        add(builder, ", NULLIF(TO_JSON_STRING(");
-        if (is_carried(builder, column))
-            buf_printf(&builder->sql, "_pgbq_c%zu.r", index_of(builder, column));
-        else
-            add_own_rescued(builder, column);
-        add(builder, "), 'null'))");
-    }
-    add(builder, "], ','), '}'), '{}')) AS " COLUMN_RESCUED);
+    add(builder, COLUMN_RESCUED);
 }
 
 static void add_datastream_metadata(struct builder *builder)
@@ -295,10 +368,9 @@ static void add_datastream_metadata(struct builder *builder)
 static void add_results(struct builder *builder)
 {
     const struct plan *plan = builder->plan;
-    struct strings names = shown_names(builder);
     add(builder, "SELECT");
     VEC_EACH(column, plan->columns) {
-        const char *name = names.items[index_of(builder, column)];
+        const char *name = builder->names.items[index_of(builder, column)];
         if (name == NULL)
             continue;
         add(builder, "\n  ");
@@ -322,10 +394,9 @@ static void add_results(struct builder *builder)
         add(builder, "IF(_pgbq_op = 'DELETE', _pgbq_committed_at,"
                      " IFNULL(_pgbq_ended_at, _pgbq_span_end)) AS _pgbq_deleted_at,\n  ");
     add(builder, "_pgbq_committed_at, _pgbq_synced_at,\n  ");
-    add_rescued(builder, &names);
+    add_rescued(builder);
     if (plan->datastream)
         add_datastream_metadata(builder);
-    strings_free(&names);
 }
 
 static const char *condition_of(const struct builder *builder)
@@ -343,28 +414,23 @@ static void add_view(struct views *views, struct builder *builder, const char *n
                      enum shape shape)
 {
     builder->shape = shape;
-    if (shape == SHAPE_TABLE) {
-        add_results(builder);
-        buf_printf(&builder->sql, "\nFROM %s AS _pgbq_t", builder->table);
-    } else {
-        add(builder, "WITH _pgbq_rows AS (\n");
+    builder->stage_count = builder->rescued_stages = 0;
+    builder->names = shown_names(builder);
+    if (shape != SHAPE_TABLE) {
         add_rows(builder);
-        builder->corrects = has_corrections(builder);
-        add(builder,
-            builder->corrects ? "\n), _pgbq_carried AS (\n" : "\n), _pgbq_versions AS (\n");
+        end_stage(builder);
         add_versions(builder);
-        if (builder->corrects) {
-            add(builder, "\n), _pgbq_moved AS (\n");
-            add_moves(builder);
-            add(builder, "\n), _pgbq_versions AS (\n");
-            add_corrections(builder);
-        }
-        add(builder, "\n)\n");
-        add_results(builder);
-        buf_printf(&builder->sql, "\nFROM _pgbq_versions AS _pgbq_t\nWHERE %s",
-                   condition_of(builder));
     }
-    *VEC_ADD(*views) = (struct view){str_dup(name), buf_take(&builder->sql)};
+    add_rescued_members(builder);
+    add_results(builder);
+    add_from(builder);
+    if (shape != SHAPE_TABLE)
+        buf_printf(&builder->sql, "\nWHERE %s", condition_of(builder));
+    make_room(builder);
+    buf_add_str(&builder->stages, buf_str(&builder->sql));
+    *VEC_ADD(*views) = (struct view){str_dup(name), buf_take(&builder->stages), false};
+    buf_free(&builder->sql);
+    strings_free(&builder->names);
 }
 
 struct views views_for(const struct plan *plan, uint32_t generation, bool has_rescued)
@@ -383,6 +449,9 @@ struct views views_for(const struct plan *plan, uint32_t generation, bool has_re
         bool needs_netting = plan->keeps_history || plan->identity == IDENTITY_ROW;
         add_view(&views, &builder, plan->name, needs_netting ? current : SHAPE_TABLE);
     }
+    VEC_EACH(part, builder.parts)
+        *VEC_ADD(views) = *part;
+    free(builder.parts.items);
     free(physical);
     buf_free(&table);
     return views;

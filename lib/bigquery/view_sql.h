@@ -3,9 +3,14 @@
 
 #include "plan/plan.h"
 
+enum {
+    LONGEST_VIEW = 256 * 1024 /* characters */
+};
+
 struct view {
     char *name;
     char *sql;
+    bool is_part; /* of a view that would be too long, which needs it first; as may a later part */
 };
 
 struct views {

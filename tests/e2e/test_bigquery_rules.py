@@ -154,11 +154,31 @@ def test_upserts_by_a_tagged_key_ask_for_the_reader_role(db, pgbq, bq, old):
     pgbq.sync()
 
 
-def test_a_view_past_the_length_limit_is_explained_and_stops_no_other(db, pgbq, bq):
-    columns = ", ".join(f"{'c' * 50}{n} text" for n in range(500))
-    db.sql(f"create table wide(id int primary key, {columns}); create table t(id int primary key);"
-           "insert into t values (1)")
+def test_a_view_that_would_be_too_long_is_made_of_parts(db, pgbq, bq):
+    names = [f"c{n}".ljust(63, "_") for n in range(260)]
+    db.sql(f"create table t(id int primary key, a text[], {' text, '.join(names)} text);"
+           f"alter table t alter {names[-1]} set storage external;"
+           f"insert into t(id, a, {names[-1]}) values (1, '{{NULL}}', repeat('x', 9000))")
     pgbq.configure(mode="append")
+    pgbq.override("t", rename={"a": "b"})
+    pgbq.once()
+    db.sql(f"update t set {names[0]} = 'new'")
+    pgbq.once()
+    for view in ("public_t_current", "public_t_history"):
+        rows = bq.query(f"SELECT {names[0]} AS first, LENGTH({names[-1]}) AS last, _pgbq_rescued"
+                        f" FROM `{bq.full_name(view)}` WHERE {names[0]} IS NOT NULL").rows
+        assert rows == [{"first": "new", "last": 9000, "_pgbq_rescued": {"b": "{NULL}"}}]
+    assert "_pgbq_part_" in str(bq.tables())
+    pgbq.override("t", include=["id"])
+    pgbq.once()
+    assert "_pgbq_part_" not in str(bq.tables())
+
+
+def test_names_too_long_for_any_view_are_explained_and_stop_no_other(db, pgbq):
+    names = [f"c{n}" for n in range(900)]
+    db.sql(f"create table wide(id int primary key, {' int, '.join(names)} int);"
+           "create table t(id int primary key); insert into t values (1)")
+    pgbq.override("wide", rename={name: name.ljust(290, "_") for name in names})
     output = pgbq.once(expect=1).output
     assert "too many columns" in output and '"exclude"' in output
     pgbq.assert_equal("t")

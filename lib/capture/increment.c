@@ -14,6 +14,10 @@
 enum {
     MOST_REMEMBERED = 300000
 };
+/* age() wraps around at 2^31, and a run needs some room below that. */
+#define OLDEST_CURSOR 2000000000
+#define DEFAULT_OVERLAP MINUTE
+
 enum {
     DATE_OID = 1082,
     TIMESTAMP_OID = 1114,
@@ -26,14 +30,16 @@ struct remembered {
     bool matched;
 };
 
-/* The cursor's members: xmin, the last snapshot's; low, below which no new row can be; pending,
- * a higher value with the transactions that must end before it is as safe; and seen. */
+/* The cursor's members: xmin and timeline, the last snapshot's; low, below which no new row can
+ * be; pending, a higher value with the transactions that must end before it is as safe; and seen.
+ */
 struct increment {
     struct plan *plan;
     enum increment_reach reach;
     bool by_xmin;
     const struct source_column *watermark;
     json_t *last, *next;
+    const char *why_lost;
     struct buf condition, extra;
 
     pthread_mutex_t lock;
@@ -51,6 +57,23 @@ static bool is_time(const struct source_column *column)
 {
     uint32_t oid = column->base.oid;
     return oid == DATE_OID || oid == TIMESTAMP_OID || oid == TIMESTAMPTZ_OID;
+}
+
+static const struct source_column *watermark_of(const struct plan *plan)
+{
+    if (plan->capture != CAPTURE_WATERMARK)
+        return NULL;
+    return source_column_named(plan->source,
+                               plan_column_meant(plan, plan->options->watermark)->source);
+}
+
+/* A standby cannot see a transaction on the primary that has taken its value but not yet written.
+ * Only an overlap that the user has chosen bounds those. */
+bool increment_holds_watermark(const struct plan *plan, const struct pg_server *server)
+{
+    const struct source_column *column = watermark_of(plan);
+    return column && server->standby &&
+           !(is_time(column) && plan->options->watermark_overlap > DEFAULT_OVERLAP);
 }
 
 /* The highest value now, and the transactions that may hold a lower one uncommitted. */
@@ -126,10 +149,8 @@ static int raise_low(struct increment *increment, struct pg *pg, struct err *err
         safe = ripe > 0 ? pending : NULL;
         json_object_set(increment->next, "pending", ripe > 0 || pending == NULL ? note : pending);
     }
-    json_t *low = json_object_get(safe, "value");
-    low = low ? low : json_object_get(increment->last, "low");
-    if (low)
-        json_object_set(increment->next, "low", low);
+    if (member(safe, "value"))
+        json_object_set(increment->next, "low", json_object_get(safe, "value"));
     json_decref(note);
     return ripe < 0 ? -1 : 0;
 }
@@ -147,6 +168,7 @@ struct increment *increment_begin(struct pg *pg, struct plan *plan, const char *
     increment->plan = plan_ref(plan);
     increment->reach = reach;
     increment->by_xmin = plan_reads_xmin(plan);
+    increment->watermark = watermark_of(plan);
     increment->last = cursor && reach == INCREMENT_NEW ? json_loads(cursor, 0, NULL) : NULL;
     increment->next = json_object();
     increment->seen = json_array();
@@ -160,22 +182,21 @@ struct increment *increment_begin(struct pg *pg, struct plan *plan, const char *
         qsort(increment->delivered.items, increment->delivered.count, sizeof(struct remembered),
               compare_tokens);
 
-    if (plan->capture != CAPTURE_WATERMARK)
-        return increment;
-    increment->watermark = source_column_named(
-        plan->source, plan_column_meant(plan, plan->options->watermark)->source);
-    if (raise_low(increment, pg, err) == 0)
+    if (member(increment->last, "low"))
+        json_object_set(increment->next, "low", json_object_get(increment->last, "low"));
+    if (increment->watermark == NULL || increment_holds_watermark(plan, pg->server) ||
+        raise_low(increment, pg, err) == 0)
         return increment;
     increment_free(increment);
     return NULL;
 }
 
 /* The rows that a run from this cursor would look at. */
-static void add_window(struct buf *sql, const struct increment *increment, const json_t *cursor)
+static void add_window(struct buf *sql, const struct plan *plan, const json_t *cursor)
 {
-    const struct source_column *column = increment->watermark;
+    const struct source_column *column = watermark_of(plan);
     buf_add_str(sql, "true");
-    if (increment->by_xmin && member(cursor, "xmin")) {
+    if (plan_reads_xmin(plan) && member(cursor, "xmin")) {
         buf_add_str(sql, " AND age(xmin) BETWEEN 0 AND age(");
         sql_add_literal(sql, member(cursor, "xmin"));
         buf_add_str(sql, "::xid8::xid)");
@@ -191,7 +212,7 @@ static void add_window(struct buf *sql, const struct increment *increment, const
     buf_printf(sql, "::%s", column->base.cast);
     if (is_time(column))
         buf_printf(sql, " - interval '%" PRId64 " seconds'",
-                   increment->plan->options->watermark_overlap / SECOND);
+                   plan->options->watermark_overlap / SECOND);
     buf_add_char(sql, ')');
 }
 
@@ -213,27 +234,69 @@ static void add_token(struct buf *sql, const struct increment *increment)
     buf_add_str(sql, ")::text COLLATE \"C\", 0)");
 }
 
-int increment_bind(struct increment *increment, struct pg *pg, struct err *err)
-{
-    PGresult *result = pg_query(pg, err, "SELECT pg_snapshot_xmin(pg_current_snapshot())", NULL);
-    if (result == NULL)
-        return -1;
-    json_object_set_new(increment->next, "xmin", json_string(pg_text(result, 0, 0)));
-    PQclear(result);
+enum {
+    NOW_XMIN,
+    NOW_XMAX,
+    NOW_TIMELINE,
+};
+static const char read_now[] = "SELECT pg_snapshot_xmin(s), pg_snapshot_xmax(s), timeline_id"
+                               " FROM pg_current_snapshot() s, pg_control_checkpoint()";
 
+static const char *why_lost(const json_t *cursor, const PGresult *now)
+{
+    if (member(cursor, "xmin") == NULL)
+        return NULL;
+    int64_t age = pg_int(now, 0, NOW_XMAX) - strtoll(member(cursor, "xmin"), NULL, 10);
+    if (age < 0 || !str_equal(member(cursor, "timeline"), pg_text(now, 0, NOW_TIMELINE)))
+        return "the source may lack changes that BigQuery has, as after a failover or a restore";
+    return age > OLDEST_CURSOR ? "its last run was too many transactions ago" : NULL;
+}
+
+static void choose_rows(struct increment *increment)
+{
+    struct buf *condition = &increment->condition, *extra = &increment->extra;
     if (increment->reach == INCREMENT_NEW && increment->last == NULL)
-        buf_add_str(&increment->condition, "false");
+        buf_add_str(condition, "false");
     else
-        add_window(&increment->condition, increment, increment->last);
-    buf_str(&increment->condition);
+        add_window(condition, increment->plan, increment->last);
     /* Merging a row twice does no harm. */
     if (increment->plan->storage == STORAGE_LOG) {
-        add_token(&increment->extra, increment);
-        buf_add_str(&increment->extra, ", ");
-        add_window(&increment->extra, increment, increment->next);
-        buf_str(&increment->extra);
+        struct buf next = {0};
+        add_window(&next, increment->plan, increment->next);
+        add_token(extra, increment);
+        buf_printf(extra, ", %s, %s", buf_str(condition), buf_str(&next));
+        buf_str(extra);
+        /* A view's highest value can fall, which brings old rows into the next run's reach. */
+        if (!increment->by_xmin)
+            buf_printf(condition, " OR %s", buf_str(&next));
+        buf_free(&next);
     }
+    buf_str(condition);
+}
+
+int increment_bind(struct increment *increment, struct pg *pg, struct err *err)
+{
+    PGresult *now = pg_query(pg, err, read_now, NULL);
+    if (now == NULL)
+        return -1;
+    json_object_set_new(increment->next, "xmin", json_string(pg_text(now, 0, NOW_XMIN)));
+    json_object_set_new(increment->next, "timeline", json_string(pg_text(now, 0, NOW_TIMELINE)));
+    if (plan_is_incremental(increment->plan)) {
+        increment->why_lost = why_lost(increment->last, now);
+        choose_rows(increment);
+    }
+    PQclear(now);
     return 0;
+}
+
+const char *increment_why_lost(const struct increment *increment)
+{
+    return increment ? increment->why_lost : NULL;
+}
+
+bool increment_remembers(const struct increment *increment)
+{
+    return increment && increment->extra.data;
 }
 
 void increment_restrict(const struct increment *increment, struct scan *scan)
@@ -263,13 +326,13 @@ static bool was_delivered(struct increment *increment, int64_t token)
 
 int increment_sift(struct increment *increment, const struct cell *extras, struct err *err)
 {
-    if (increment->extra.data == NULL)
+    if (!increment_remembers(increment))
         return 1;
     /* A tab follows it, which ends the number. */
     int64_t token = strtoll(extras[0].data, NULL, 10);
-    bool again = extras[1].data && extras[1].data[0] == 't';
+    bool due = extras[1].data[0] == 't', again = extras[2].data[0] == 't';
     pthread_mutex_lock(&increment->lock);
-    bool fresh = !was_delivered(increment, token);
+    bool fresh = due && !was_delivered(increment, token);
     if (again && !(increment->by_xmin && map_put(&increment->noted, MAP_KEY(token), increment)))
         json_array_append_new(increment->seen, json_integer(token));
     bool overfull = json_array_size(increment->seen) > MOST_REMEMBERED;
@@ -282,13 +345,27 @@ int increment_sift(struct increment *increment, const struct cell *extras, struc
     return err_hint(err,
                     increment->by_xmin
                         ? "End the source's oldest open transaction; pgbq keeps trying."
-                        : "Lower \"watermark_overlap\", use a finer watermark, or use merge mode.");
+                        : "Use merge mode; or a finer watermark and a short \"watermark_overlap\", "
+                          "on the primary.");
 }
 
 char *increment_cursor(const struct increment *increment)
 {
     json_object_set(increment->next, "seen", increment->seen);
     return json_dumps(increment->next, JSON_COMPACT);
+}
+
+char *increment_unsent(struct pg *pg, const struct plan *plan, const char *cursor, struct err *err)
+{
+    PGresult *now = pg_query(pg, err, read_now, NULL);
+    if (now == NULL)
+        return NULL;
+    json_t *last = cursor ? json_loads(cursor, 0, NULL) : NULL;
+    struct buf sql = {0};
+    add_window(&sql, plan, why_lost(last, now) ? NULL : last);
+    json_decref(last);
+    PQclear(now);
+    return buf_take(&sql);
 }
 
 void increment_free(struct increment *increment)

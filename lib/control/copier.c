@@ -102,7 +102,8 @@ static void note_result(struct chunk_task *task)
         return;
     }
     /* Merging a row twice does no harm; a log would hold it twice. */
-    bool repeatable = entry->plan->storage == STORAGE_CDC || !(task->has_rows || copy->increment);
+    bool repeatable = entry->plan->storage == STORAGE_CDC ||
+                      !(task->has_rows || increment_remembers(copy->increment));
     if (job->err.kind != ERR_TRANSIENT || !repeatable || ++copy->failures > MOST_TRIES) {
         copy_failed(copy, &job->err);
         return;

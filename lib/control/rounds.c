@@ -86,7 +86,7 @@ static int prepare_loose(struct round_task *task, struct pg *pg, struct err *err
 static int prepare_snapshot(struct round_task *task, struct pg *pg, struct err *err)
 {
     VEC_EACH(member, task->members) {
-        if (!plan_is_incremental(member->plan))
+        if (!plan_is_scheduled(member->plan))
             continue;
         member->increment = increment_begin(pg, member->plan, member->cursor, member->reach, err);
         if (member->increment == NULL) {
@@ -148,6 +148,8 @@ static void finish_member(struct round_task *task, struct member *member)
     struct copy *copy = member->copy;
     if (task->task.job.result != 0 || member->failure) {
         copy_failed(copy, member->failure ? member->failure : &task->task.job.err);
+    } else if (increment_why_lost(member->increment)) {
+        table_rebuild(copy->table, increment_why_lost(member->increment));
     } else if (member->busy) {
         copy->phase = COPY_WAITING;
         DL_APPEND(task->round->copier->waiting[copy->kind], copy);

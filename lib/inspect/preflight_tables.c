@@ -1,5 +1,6 @@
 /* preflight_tables.c: whether each table can be read, and how well it can be followed. */
 #include "bigquery/encoder.h"
+#include "capture/increment.h"
 #include "inspect/preflight.h"
 #include "plan/identity.h"
 #include "postgres/catalog.h"
@@ -274,6 +275,17 @@ static void check_contents(struct preflight *preflight, const struct plan *plan)
             check_partition_values(preflight, plan, column);
 }
 
+static void note_held_watermark(struct preflight *preflight, const struct plan *plan)
+{
+    struct finding *finding = findings_add(
+        &preflight->findings, SEVERITY_NOTE,
+        "a standby cannot tell when the watermarks of some tables are safe to move, so each run "
+        "reads them whole");
+    strings_add(&finding->tables, plan->title);
+    finding_fix(finding, "Read from the primary; or, where the column is a time, raise "
+                         "\"watermark_overlap\" above the longest transaction there.");
+}
+
 static void check_table(struct preflight *preflight, const struct preview_table *table,
                         const struct strings *closed_schemas)
 {
@@ -290,6 +302,8 @@ static void check_table(struct preflight *preflight, const struct preview_table 
         return;
     if (plan_streams(plan) && plan->identity == IDENTITY_NONE)
         check_identity(preflight, plan);
+    if (increment_holds_watermark(plan, &preflight->preview.server))
+        note_held_watermark(preflight, plan);
     if (readable)
         check_contents(preflight, plan);
 }

@@ -123,7 +123,7 @@ struct entry {
     int64_t offset;
     struct log_mark mark;
 
-    char *cursor;      /* where watermark or xmin capture goes on from */
+    char *cursor;      /* what the last scheduled copy saw: see increment.h */
     char *next_cursor; /* takes its place when the copy under way is stored */
     int64_t last_run;  /* when the last scheduled copy began */
     int64_t last_reconcile;

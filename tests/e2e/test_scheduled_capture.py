@@ -140,6 +140,73 @@ def test_deletes_are_found_by_reconciling_keys(db, pgbq, capture, method):
     pgbq.sync()
 
 
+def test_deletes_are_found_in_passes_when_the_keys_do_not_fit(db, pgbq, bq, capture):
+    # Repeats behind the watermark fill the memory as other keys would, and are never sent.
+    db.sql("create table t as select generate_series(1, 400) id, 1 as repeats;"
+           "create view plain as select id, -g as n from t, generate_series(1, repeats) g")
+    capture("plain", key=["id"], **METHODS["integer"])
+    pgbq.configure(memory="1MiB")
+    pgbq.once()
+    db.sql("delete from t where id % 5 = 0; update t set repeats = 300")
+    passes = bq.fault("jobs.query", sql="BETWEEN", action="delay", seconds=0, times="forever")
+    pgbq.once()
+    assert passes.fired >= 4
+    assert bq.select("public_plain", "id") == db.sql("select id from t order by 1")
+
+    db.sql("delete from t where id > 1; update t set repeats = 33000")
+    assert "its key is far from unique" in pgbq.fails("run", "--once")
+
+
+def test_a_log_of_a_view_gains_each_row_once(db, pgbq, bq, capture):
+    db.sql("create table t(n int, v text); insert into t values (1, 'a'), (2, 'b'), (2, 'b');"
+           "create view plain as select * from t")
+    capture("plain", mode="append", **METHODS["integer"])
+    pgbq.once()
+    db.sql("insert into t values (2, 'b'), (3, 'c')")
+    pgbq.once()
+    # The highest value falls back to rows that were logged.
+    db.sql("delete from t where n = 3")
+    pgbq.once()
+    pgbq.once()
+    assert bq.select("public_plain", "n", "v") == [(1, "a"), *[(2, "b")] * 3, (3, "c")]
+
+
+@pytest.mark.cluster()
+def test_a_replica_misses_no_late_commit_nor_keeps_what_a_failover_lost(
+        db, cluster, pgbq, bq, capture, new_cluster):
+    def replayed():
+        lsn = db.value("select pg_current_wal_flush_lsn()::text")
+        pgbq.wait(lambda: replica.sql("select pg_last_wal_replay_lsn() >= %s", lsn)[0][0], "replay")
+
+    db.sql(STAMPED)
+    capture(**METHODS["integer"])
+    replica = new_cluster().follow(cluster, "replica")
+    on_primary = pgbq.settings["source"]
+    on_replica = replica.conninfo(db.name, f"{db.name}_reader")
+    pgbq.configure(source=on_replica)
+    assert "each run reads them whole" in " ".join(pgbq.command("check").stdout.split())
+    late = db.session()
+    number = late.value("begin; select nextval('t_n_seq')")
+    db.sql("insert into t(id, v) values (3, 'early')")
+    replayed()
+    pgbq.once()
+    late.sql("insert into t(id, v, n) values (4, 'late', %s); commit", number)
+    replayed()
+    pgbq.sync()
+
+    replica.promote()
+    db.sql(f"update t set v = 'lost', {TOUCH} where id = 1")
+    pgbq.configure(source=on_primary)
+    pgbq.sync()
+    # Past the old primary's transactions, so that only the timeline tells.
+    for _ in range(20):
+        replica.sql("select pg_current_xact_id()")
+    replica.sql("checkpoint")
+    pgbq.configure(source=on_replica)
+    assert "as after a failover or a restore" in pgbq.once().log
+    assert versions(bq) == [(1, "a"), (2, "b"), (3, "early"), (4, "late")]
+
+
 def test_a_column_added_with_a_default_reaches_rows_behind_the_cursor(db, pgbq, mode, capture):
     db.sql(STAMPED)
     capture(**METHODS["timestamp"])

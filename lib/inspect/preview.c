@@ -145,3 +145,11 @@ int preview_read(struct preview *preview, struct err *err)
         return -1;
     return preview_plan(preview, err);
 }
+
+const struct preview_table *preview_find(const struct preview *preview, const char *title)
+{
+    VEC_EACH(table, preview->tables)
+        if (str_equal(table->title, title))
+            return table;
+    return NULL;
+}

@@ -41,3 +41,6 @@ int preview_sign_in(struct preview *preview, struct err *err);
 int preview_plan(struct preview *preview, struct err *err);
 /* After preview_init(): all of the above, and the state. */
 int preview_read(struct preview *preview, struct err *err);
+
+/* NULL if no table has the title. */
+const struct preview_table *preview_find(const struct preview *preview, const char *title);

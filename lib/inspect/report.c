@@ -1,9 +1,8 @@
 #include "inspect/report.h"
 
-#include <stdarg.h>
+#include "inspect/print.h"
 
 enum {
-    WIDTH = 100,
     TABLES_SHOWN = 20,
     STATEMENTS_SHOWN = 20,
 };
@@ -11,37 +10,6 @@ enum {
 #define HANGING "         "
 
 static const char *const severity_names[] = {"ERROR", "WARNING", "NOTE"};
-
-static void put_escaped(FILE *out, const char *text, size_t len)
-{
-    for (const unsigned char *at = (const unsigned char *)text; len-- > 0; at++)
-        fprintf(out, *at < ' ' || *at == 0x7f ? "\\x%02x" : "%c", *at);
-}
-
-void report_paragraph(FILE *out, const char *first, const char *indent, const char *format, ...)
-{
-    char *text;
-    va_list args;
-    va_start(args, format);
-    if (vasprintf(&text, format, args) < 0)
-        abort();
-    va_end(args);
-    fputs(first, out);
-    size_t column = strlen(first);
-    for (const char *word = text; *word;) {
-        size_t len = 1 + strcspn(word + 1, " ");
-        if (word != text && column + len > WIDTH) {
-            fprintf(out, "\n%s", indent);
-            column = strlen(indent);
-            word++, len--;
-        }
-        put_escaped(out, word, len);
-        column += len;
-        word += len;
-    }
-    fputc('\n', out);
-    free(text);
-}
 
 static void print_tables(FILE *out, const char *indent, const struct strings *tables)
 {
@@ -51,8 +19,8 @@ static void print_tables(FILE *out, const char *indent, const struct strings *ta
     if (tables->count > TABLES_SHOWN)
         buf_printf(&list, " and %zu more", tables->count - TABLES_SHOWN);
     if (list.len > 0)
-        report_paragraph(out, indent, indent, "Table%s: %s", tables->count > 1 ? "s" : "",
-                         buf_str(&list));
+        print_paragraph(out, indent, indent, "Table%s: %s", tables->count > 1 ? "s" : "",
+                        buf_str(&list));
     buf_free(&list);
 }
 
@@ -63,7 +31,7 @@ static bool print_statements(FILE *out, const char *indent, const struct buf *sq
     for (; rest.len > 0 && most > 0; most--) {
         size_t len = (size_t)((const char *)memchr(rest.data, '\n', rest.len) - rest.data);
         fputs(indent, out);
-        put_escaped(out, rest.data, len);
+        print_text(out, (struct span){rest.data, len});
         fputc('\n', out);
         rest = (struct span){rest.data + len + 1, rest.len - len - 1};
     }
@@ -75,10 +43,10 @@ static void print_finding(FILE *out, const struct finding *finding)
     char label[sizeof HANGING];
     snprintf(label, sizeof label, "%-9s", severity_names[finding->severity]);
     fputc('\n', out);
-    report_paragraph(out, label, HANGING, "%s", finding->message);
+    print_paragraph(out, label, HANGING, "%s", finding->message);
     print_tables(out, HANGING, &finding->tables);
     if (finding->fix)
-        report_paragraph(out, HANGING, HANGING, "%s", finding->fix);
+        print_paragraph(out, HANGING, HANGING, "%s", finding->fix);
     if (!print_statements(out, HANGING "  ", &finding->sql, STATEMENTS_SHOWN))
         fputs(HANGING "  ... and more, which \"pgbq check --sql\" prints\n", out);
 }
@@ -87,16 +55,16 @@ static void print_ends(const struct preflight *preflight, FILE *out)
 {
     const struct preview *preview = &preflight->preview;
     const struct pg_server *server = &preview->server;
-    report_paragraph(out, "Pipeline ", HANGING, "%s%s", preview->settings->name,
-                     preview->state.found ? ", which has run before" : "");
+    print_paragraph(out, "Pipeline ", HANGING, "%s%s", preview->settings->name,
+                    preview->state.found ? ", which has run before" : "");
     if (preflight->provider)
-        report_paragraph(
-            out, "Source   ", HANGING, "PostgreSQL %d.%d (%s%s), database \"%s\", role \"%s\"",
-            server->version / 10000, server->version % 10000, preflight->provider->name,
-            server->standby ? ", a standby" : "", server->database, server->role);
-    report_paragraph(out, "BigQuery ", HANGING, "project %s%s%s", preview->settings->project,
-                     preview->credentials ? ", credentials: " : "",
-                     preview->credentials ? credentials_describe(preview->credentials) : "");
+        print_paragraph(out, "Source   ", HANGING,
+                        "PostgreSQL %d.%d (%s%s), database \"%s\", role \"%s\"",
+                        server->version / 10000, server->version % 10000, preflight->provider->name,
+                        server->standby ? ", a standby" : "", server->database, server->role);
+    print_paragraph(out, "BigQuery ", HANGING, "project %s%s%s", preview->settings->project,
+                    preview->credentials ? ", credentials: " : "",
+                    preview->credentials ? credentials_describe(preview->credentials) : "");
 }
 
 static void print_verdict(const struct findings *findings, FILE *out)
@@ -130,11 +98,11 @@ void report_print(const struct preflight *preflight, const struct cost *cost, FI
 static void print_step(FILE *out, const struct finding *finding)
 {
     fputc('\n', out);
-    report_paragraph(out, "-- ", "-- ", "%s: %s", severity_names[finding->severity],
-                     finding->message);
+    print_paragraph(out, "-- ", "-- ", "%s: %s", severity_names[finding->severity],
+                    finding->message);
     print_tables(out, "-- ", &finding->tables);
     if (finding->fix)
-        report_paragraph(out, "-- ", "-- ", "%s", finding->fix);
+        print_paragraph(out, "-- ", "-- ", "%s", finding->fix);
     if (finding->severity != SEVERITY_ERROR)
         print_statements(out, "-- ", &finding->sql, SIZE_MAX);
     else
@@ -144,15 +112,14 @@ static void print_step(FILE *out, const struct finding *finding)
 void report_print_script(const struct preflight *preflight, FILE *out)
 {
     const struct pg_server *server = &preflight->preview.server;
-    report_paragraph(
-        out, "-- ", "-- ",
-        "Prepares database \"%s\" for role \"%s\" and the pgbq pipeline \"%s\". Review "
-        "it, run it there with psql%s, then check again. A statement in a comment is "
-        "your choice; after running one, ask for the script again.",
-        server->database, server->role, preflight->preview.settings->name,
-        server->standby ? " (server settings and the slot on the standby, all else on "
-                          "the primary)"
-                        : "");
+    print_paragraph(out, "-- ", "-- ",
+                    "Prepares database \"%s\" for role \"%s\" and the pgbq pipeline \"%s\". Review "
+                    "it, run it there with psql%s, then check again. A statement in a comment is "
+                    "your choice; after running one, ask for the script again.",
+                    server->database, server->role, preflight->preview.settings->name,
+                    server->standby ? " (server settings and the slot on the standby, all else on "
+                                      "the primary)"
+                                    : "");
     if (!str_equal(server->encoding, "SQL_ASCII"))
         fputs("SET client_encoding = 'UTF8';\n", out);
     for (enum severity severity = 0; severity < SEVERITY_NOTE; severity++)

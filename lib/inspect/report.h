@@ -11,9 +11,6 @@ void report_print(const struct preflight *preflight, const struct cost *cost, FI
 /* For psql. What errors ask for is run; all else is comment. */
 void report_print_script(const struct preflight *preflight, FILE *out);
 
-/* Prints the text, folded at spaces. Lines after the first begin with indent. */
-void report_paragraph(FILE *out, const char *first, const char *indent, const char *format, ...)
-    PRINTF_LIKE(4, 5);
 /* For the files that implement this. */
 void report_plan(const struct preview *preview, const struct cost *cost, FILE *out);
 void report_cost(const struct preview *preview, const struct cost *cost, FILE *out);

@@ -1,13 +1,14 @@
 /* report_plan.c: each table's plan, and the estimate. */
 #include "base/clock.h"
 #include "base/units.h"
+#include "inspect/print.h"
 #include "inspect/report.h"
 
 #define DETAIL "      "
 
 static void print_detail(FILE *out, struct buf *text)
 {
-    report_paragraph(out, DETAIL, DETAIL "  ", "%s", buf_str(text));
+    print_paragraph(out, DETAIL, DETAIL "  ", "%s", buf_str(text));
     buf_free(text);
 }
 
@@ -61,8 +62,8 @@ static void print_layout(FILE *out, const struct plan *plan)
         print_detail(out, &text);
     VEC_EACH(part, plan->source->parts)
         if (plan->options->capture == CAPTURE_LOG && part->row_filter && part_is_leaf(part))
-            report_paragraph(out, DETAIL, DETAIL "  ", "the publication filters the rows of %s",
-                             part->name);
+            print_paragraph(out, DETAIL, DETAIL "  ", "the publication filters the rows of %s",
+                            part->name);
 }
 
 static bool is_unsurprising(const struct source_column *source, const struct plan_column *column)
@@ -98,8 +99,8 @@ static void print_column(FILE *out, const struct plan *plan, const struct plan_c
         buf_printf(&text, column->conversion.repeated ? ", %s as ARRAY<%s>" : ", %s as %s",
                    source->type_text, bq_type_name(column->conversion.target));
     if (text.len > 0)
-        report_paragraph(out, DETAIL, DETAIL "  ", "column \"%s\": %s", column->source,
-                         buf_str(&text) + 2);
+        print_paragraph(out, DETAIL, DETAIL "  ", "column \"%s\": %s", column->source,
+                        buf_str(&text) + 2);
     buf_free(&text);
 }
 
@@ -112,8 +113,8 @@ static bool print_copy(FILE *out, const struct preview_table *table)
     const char *cause = table->step.copy != COPY_NONE ? table->step.cause : entry->copy.cause;
     if (table->step.copy == COPY_NONE && entry->copy.kind == COPY_NONE)
         return false;
-    report_paragraph(out, DETAIL, DETAIL "  ", "to be copied%s%s", cause ? ": " : "",
-                     cause ? cause : "");
+    print_paragraph(out, DETAIL, DETAIL "  ", "to be copied%s%s", cause ? ": " : "",
+                    cause ? cause : "");
     return true;
 }
 
@@ -126,16 +127,16 @@ void report_plan(const struct preview *preview, const struct cost *cost, FILE *o
         const struct plan *plan = table->plan;
         const struct table_size *size = &cost->sizes[table - preview->tables.items];
         if (plan == NULL) {
-            report_paragraph(out, "  ", DETAIL, "%s: %s", table->title,
-                             table->passed_over ? "passed over" : "see above");
+            print_paragraph(out, "  ", DETAIL, "%s: %s", table->title,
+                            table->passed_over ? "passed over" : "see above");
             continue;
         }
         if (plan->mode == MODE_APPEND)
-            report_paragraph(out, "  ", DETAIL, "%s -> %s.%s, %s, %s", table->title, plan->dataset,
-                             plan->name, plan->current_name, plan->history_name);
+            print_paragraph(out, "  ", DETAIL, "%s -> %s.%s, %s, %s", table->title, plan->dataset,
+                            plan->name, plan->current_name, plan->history_name);
         else
-            report_paragraph(out, "  ", DETAIL, "%s -> %s.%s", table->title, plan->dataset,
-                             plan->name);
+            print_paragraph(out, "  ", DETAIL, "%s -> %s.%s", table->title, plan->dataset,
+                            plan->name);
         print_summary(out, plan, size);
         print_layout(out, plan);
         VEC_EACH(column, plan->columns)
@@ -178,7 +179,7 @@ void report_cost(const struct preview *preview, const struct cost *cost, FILE *o
                         "read to honour max_staleness", PRICE_SCANNED_TIB, "TiB");
     fprintf(out, "  %-9s $%.2f\n", "Total", total);
     if (cost->current_tables > 0)
-        report_paragraph(
+        print_paragraph(
             out, "  ", "  ",
             "Without max_staleness (%zu table%s), a query that finds changes pending reads its "
             "whole table: $%.2f for 1,000 queries of each. Merges would instead cost $%.2f a month "
@@ -187,11 +188,11 @@ void report_cost(const struct preview *preview, const struct cost *cost, FILE *o
             1000 * scan_price(cost->current_read), scan_price(cost->current_applied[0]),
             (int)(cost_alternatives[0] / MINUTE), scan_price(cost->current_applied[1]),
             (int)(cost_alternatives[1] / HOUR));
-    report_paragraph(out, "  ", "  ",
-                     "Assumes on-demand list prices in the US, no free tier, tables as large as in "
-                     "PostgreSQL, and %s. See docs/cost.md.",
-                     preview->server.standby ? "no changes, as a standby has no statistics of them"
-                     : cost->observed < DAY
-                         ? "that the changes counted so far, in under a day, recur daily"
-                         : "the rate of change since PostgreSQL's statistics began");
+    print_paragraph(out, "  ", "  ",
+                    "Assumes on-demand list prices in the US, no free tier, tables as large as in "
+                    "PostgreSQL, and %s. See docs/cost.md.",
+                    preview->server.standby ? "no changes, as a standby has no statistics of them"
+                    : cost->observed < DAY
+                        ? "that the changes counted so far, in under a day, recur daily"
+                        : "the rate of change since PostgreSQL's statistics began");
 }

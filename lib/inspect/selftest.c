@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "bigquery/resource.h"
-#include "inspect/report.h"
+#include "inspect/print.h"
 #include "inspect/selftest_lab.h"
 
 #define HANGING "           "
@@ -35,7 +35,7 @@ static void print_detail(const struct session *session, const char *text)
         return;
     char *nameless = replaced(text, session->account, "ACCOUNT");
     char *shown = replaced(nameless, session->lab.settings.project, "PROJECT");
-    report_paragraph(session->out, HANGING, HANGING, "%s", shown);
+    print_paragraph(session->out, HANGING, HANGING, "%s", shown);
     free(nameless);
     free(shown);
 }

@@ -1,9 +1,6 @@
 /* selftest_lab.c: the lab itself, its queries and its tables. */
 #include "inspect/selftest_lab.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 #include "base/clock.h"
 #include "bigquery/resource.h"
 #include "bigquery/sql.h"
@@ -58,18 +55,7 @@ void lab_close(struct lab *lab)
     strings_free(&lab->texts);
 }
 
-const char *lab_text(struct lab *lab, const char *format, ...)
-{
-    char *text;
-    va_list args;
-    va_start(args, format);
-    if (vasprintf(&text, format, args) < 0)
-        abort();
-    va_end(args);
-    return *VEC_ADD(lab->texts) = text;
-}
-
-static const char *keep(struct lab *lab, char *text)
+const char *lab_keep(struct lab *lab, char *text)
 {
     return *VEC_ADD(lab->texts) = text;
 }
@@ -78,7 +64,7 @@ const char *lab_name(struct lab *lab, const char *name)
 {
     struct buf sql = {0};
     bq_add_table(&sql, lab->settings.project, lab->settings.dataset, name);
-    return keep(lab, buf_take(&sql));
+    return lab_keep(lab, buf_take(&sql));
 }
 
 static int add_result_row(void *context, const char *const *cells, size_t count, struct err *err)
@@ -99,7 +85,7 @@ const char *lab_ask(struct lab *lab, const char *sql, struct err *err)
                              .on_row = add_result_row,
                              .context = &result};
     int rc = bq_query_run(lab->rest, &query, err);
-    const char *text = keep(lab, buf_take(&result));
+    const char *text = lab_keep(lab, buf_take(&result));
     return rc == 0 ? text : NULL;
 }
 
@@ -159,9 +145,9 @@ int specimen_provision(struct specimen *specimen, struct err *err)
     struct lab *lab = specimen->lab;
     struct target *target = &specimen->target;
     struct target_report report;
-    specimen->physical = keep(lab, plan_physical_name(target->plan, target->generation));
+    specimen->physical = lab_keep(lab, plan_physical_name(target->plan, target->generation));
     specimen->path =
-        keep(lab, resource_path(&lab->settings, lab->settings.dataset, specimen->physical));
+        lab_keep(lab, resource_path(&lab->settings, lab->settings.dataset, specimen->physical));
     specimen->stream = lab_text(lab, "%s/streams/_default", specimen->path);
     int rc, tries = 0;
     do

@@ -33,7 +33,9 @@ extern const struct trial open_questions[];
 int lab_open(struct lab *lab, const struct settings *settings, char *dataset,
              struct credentials *credentials, const struct cancel *cancel, struct err *err);
 void lab_close(struct lab *lab);
-const char *lab_text(struct lab *lab, const char *format, ...) PRINTF_LIKE(2, 3);
+/* Takes the text. */
+const char *lab_keep(struct lab *lab, char *text);
+#define lab_text(lab, ...) lab_keep(lab, str_printf(__VA_ARGS__))
 /* `project.dataset.name` */
 const char *lab_name(struct lab *lab, const char *name);
 

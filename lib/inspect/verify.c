@@ -5,68 +5,21 @@
  * small, if DDL got in the way, or if waiting would settle it. */
 #include "inspect/verify.h"
 
-#include "base/clock.h"
 #include "base/units.h"
-#include "inspect/verify_pending.h"
+#include "inspect/verify_round.h"
 #include "inspect/verify_source.h"
-#include "inspect/verify_verdict.h"
 #include "postgres/quote.h"
 #include "postgres/wal.h"
 
 /* A round takes on no table after this, which bounds the WAL that its slot holds. */
 #define ROUND_LENGTH MINUTE
 #define DELIVERY_TIME (2 * SECOND)
-#define DAEMON_PATIENCE (10 * SECOND)
-#define DAEMON_PATIENCE_IN_ALL (30 * SECOND)
 #define COMMIT_PATIENCE (2 * SECOND)
-#define STALENESS_MARGIN (2 * SECOND)
 
 enum {
-    MOST_SETBACKS = 3,
-    MOST_SLICES = 8,
     ROWS_PER_SUSPECT = 256, /* what a first sketch allows for */
     GUESSED_ROW_BYTES = 100,
 };
-
-struct task {
-    char *title;
-    bool done;
-    int setbacks;
-    bool awaits_daemon;
-    bool awaits_staleness;
-    struct reach reach;
-    struct outcome outcome;
-
-    /* Of its latest comparison. */
-    struct comparison *comparison;
-    int64_t read_for;
-    int64_t queried_at;
-    bool commits_hidden;
-};
-
-struct inquiry {
-    const struct verify_request *request;
-    struct verify_report *report;
-    VEC(struct task) tasks;
-    int64_t waited; /* for the daemon */
-};
-
-struct round {
-    struct inquiry *inquiry;
-    struct preview preview;
-    struct pending pending;
-    VEC(struct comparison *) comparisons;
-    struct preview later; /* read once, when a difference needs confirming */
-    bool has_later;
-};
-
-static const struct preview_table *find_table(const struct preview *preview, const char *title)
-{
-    VEC_EACH(table, preview->tables)
-        if (str_equal(table->title, title))
-            return table;
-    return NULL;
-}
 
 /* As in `tables`, the last pattern that matches decides. */
 static int apply_pattern(const struct preview *preview, const char *text, bool *chosen,
@@ -113,53 +66,6 @@ static int choose_tasks(struct inquiry *inquiry, const struct preview *preview, 
     return rc;
 }
 
-static enum verdict finish(struct inquiry *inquiry, struct task *task)
-{
-    enum verdict verdict = verdict_pronounce(task->title, &task->outcome, inquiry->request->out);
-    fflush(inquiry->request->out);
-    inquiry->report->tables[verdict]++;
-    task->done = true;
-    return verdict;
-}
-
-static void give_up(struct inquiry *inquiry, struct task *task, const char *doubt)
-{
-    str_set(&task->outcome.doubt, doubt);
-    finish(inquiry, task);
-}
-
-static void set_back(struct inquiry *inquiry, struct task *task, const char *doubt)
-{
-    if (++task->setbacks >= MOST_SETBACKS)
-        give_up(inquiry, task, doubt);
-}
-
-/* DDL can make a statement name what is gone, and the next plan then does better. */
-static void fail(struct inquiry *inquiry, struct task *task, struct err *err)
-{
-    bool may_pass = err->kind == ERR_TRANSIENT || err->kind == ERR_NOT_FOUND ||
-                    pg_failed_with(err, "42P01") || pg_failed_with(err, "42703");
-    if (may_pass && ++task->setbacks < MOST_SETBACKS)
-        return;
-    err_wrap(err, "%s verify table %s", may_pass ? "could not" : "cannot", task->title);
-    log_err(err);
-    fprintf(inquiry->request->out, "%s: FAILED\n", task->title);
-    inquiry->report->tables[VERDICT_FAILED]++;
-    task->done = true;
-}
-
-static size_t widest_sketch(const struct settings *settings)
-{
-    return sketch_width_within(settings->memory / 3);
-}
-
-static struct reach reach_for(const struct settings *settings, int64_t suspects)
-{
-    size_t wanted = sketch_width_for(suspects), widest = widest_sketch(settings);
-    return wanted <= widest ? (struct reach){wanted, 1, 0}
-                            : (struct reach){widest, (int64_t)(wanted / widest), 0};
-}
-
 static struct reach first_reach(const struct plan *plan)
 {
     int64_t rows = 0;
@@ -167,14 +73,6 @@ static struct reach first_reach(const struct plan *plan)
         if (part_is_leaf(part))
             rows += part->rows > 0 ? part->rows : part->bytes / GUESSED_ROW_BYTES;
     return (struct reach){reach_for(plan->settings, rows / ROWS_PER_SUSPECT).width, 1, 0};
-}
-
-/* From when on a query shows all that came before the pending changes. */
-static int64_t view_current_at(const struct round *round, const struct preview_table *table)
-{
-    if (table->plan->storage != STORAGE_CDC || table->entry->max_staleness == 0)
-        return 0;
-    return round->pending.delivered_at + table->entry->max_staleness + STALENESS_MARGIN;
 }
 
 /* A commit that waits for a synchronous standby can be in BigQuery before the source shows it. */
@@ -214,54 +112,73 @@ static int await_daemon(struct round *round, const struct task *task, struct err
     return rc;
 }
 
+static int read_source(struct task *task, struct comparison *comparison, struct err *err)
+{
+    int64_t began = clock_steady();
+    int rc = comparison_read_source(comparison, err);
+    task->read_for = clock_steady() - began;
+    return rc;
+}
+
+static int read_view(struct task *task, struct comparison *comparison, struct err *err)
+{
+    task->queried_at = clock_wall();
+    return comparison_read_view(comparison, err);
+}
+
+static int read_sides(struct round *round, struct task *task, struct comparison *comparison,
+                      struct err *err)
+{
+    const struct plan *plan = comparison->table->plan;
+    /* In this order, a row that is still unchanged was so in the view, whatever runs meanwhile. */
+    if (!plan_streams(plan))
+        return read_view(task, comparison, err) == 0 ? read_source(task, comparison, err) : -1;
+    if (await_commits(&round->preview.pg, plan, &task->commits_hidden, err) != 0 ||
+        read_source(task, comparison, err) != 0 || await_daemon(round, task, err) != 0)
+        return -1;
+    return read_view(task, comparison, err);
+}
+
 static int compare(struct round *round, struct task *task, struct comparison *comparison,
                    struct err *err)
 {
-    const struct plan *plan = comparison->table->plan;
-    int64_t wait = view_current_at(round, comparison->table) - clock_wall();
+    int64_t wait = round_view_current_at(round, comparison->table) - clock_wall();
     if (task->awaits_staleness && wait > 0) {
         log_info("waiting %s for the max_staleness of %s to pass", units_duration(wait).text,
                  task->title);
         if (cancel_sleep(NULL, wait + MILLISECOND, err) != 0)
             return -1;
     }
-    if (plan_streams(plan) &&
-        await_commits(&round->preview.pg, plan, &task->commits_hidden, err) != 0)
-        return -1;
     int64_t began = clock_steady();
-    if (comparison_read_source(comparison, err) != 0)
+    if (comparison_begin(comparison, err) != 0 || read_sides(round, task, comparison, err) != 0)
         return -1;
-    task->read_for = clock_steady() - began;
-    if (plan_streams(plan) && await_daemon(round, task, err) != 0)
-        return -1;
-    task->queried_at = clock_wall();
-    int rc = comparison_read_view(comparison, err);
-    log_debug("compared %s source=%s bigquery=%s suspects=%zu", task->title,
-              units_duration(task->read_for).text,
-              units_duration(clock_wall() - task->queried_at).text, comparison->suspects.count);
-    return rc;
+    comparison_find_suspects(comparison);
+    log_debug("compared %s time=%s source=%s suspects=%zu", task->title,
+              units_duration(clock_steady() - began).text, units_duration(task->read_for).text,
+              comparison->suspects.count);
+    return 0;
 }
 
 /* The table, if it can be compared now. */
 static const struct preview_table *admit(struct round *round, struct task *task)
 {
     struct inquiry *inquiry = round->inquiry;
-    const struct preview_table *table = find_table(&round->preview, task->title);
+    const struct preview_table *table = preview_find(&round->preview, task->title);
     struct err err;
     if (table == NULL || table->passed_over) {
-        give_up(inquiry, task, "it has left the pipeline");
+        task_give_up(inquiry, task, "it has left the pipeline");
     } else if (table->problem) {
         err = *table->problem;
-        fail(inquiry, task, &err);
+        task_fail(inquiry, task, &err);
     } else if (table->entry && table->entry->state == TABLE_FAILED) {
         err_set(&err, ERR_FAILED, "it is not being replicated: %s",
                 table->entry->cause ? table->entry->cause : "see `pgbq status`");
-        fail(inquiry, task, &err);
+        task_fail(inquiry, task, &err);
     } else if (verdict_why_not_ready(table) == NULL) {
         return table;
     } else if (!inquiry->request->daemon_runs ||
                !inquiry->request->daemon_runs(inquiry->request->settings)) {
-        give_up(inquiry, task, verdict_why_not_ready(table));
+        task_give_up(inquiry, task, verdict_why_not_ready(table));
     }
     return NULL;
 }
@@ -283,131 +200,13 @@ static void begin_task(struct round *round, struct task *task)
     if (compare(round, task, comparison, &err) == 0)
         task->comparison = comparison;
     else
-        fail(round->inquiry, task, &err);
-}
-
-/* 1 if no DDL or copy has come between the round's start and now. */
-static int still_stands(struct round *round, const struct task *task, struct err *err)
-{
-    if (!round->has_later) {
-        preview_free(&round->later);
-        preview_init(&round->later, round->preview.settings, NULL);
-        if (preview_read(&round->later, err) != 0)
-            return -1;
-        round->has_later = true;
-    }
-    return verdict_still_stands(task->comparison->table, find_table(&round->later, task->title));
-}
-
-/* Why unmatched rows may be no fault, or NULL. The caller frees it. */
-static char *doubt_about(const struct round *round, const struct task *task,
-                         const struct tally *tally)
-{
-    const struct preview_table *table = task->comparison->table;
-    if (plan_is_scheduled(table->plan))
-        return str_printf("the source may have changed since it was last copied, at %s",
-                          units_time(table->entry->last_run).text);
-    if (task->queried_at < view_current_at(round, table))
-        return str_printf("max_staleness lets the view lag by %s",
-                          units_duration(table->entry->max_staleness).text);
-    if (task->commits_hidden)
-        return str_dup("a commit may be waiting for a synchronous standby");
-    if (table->entry->protection.table && tally->of[FINDING_MISSING] == tally_differences(tally))
-        return str_dup("access controls on its table may hide rows from pgbq");
-    return NULL;
-}
-
-/* Whether a second look, after a wait, can settle what this one has not. */
-static bool plan_to_wait(const struct round *round, struct task *task, const struct tally *tally)
-{
-    const struct preview_table *table = task->comparison->table;
-    if (task->queried_at < view_current_at(round, table)) {
-        bool worth_it = !task->awaits_staleness && tally_differences(tally) > 0 &&
-                        !plan_is_scheduled(table->plan) &&
-                        table->entry->max_staleness <= round->inquiry->request->staleness_patience;
-        task->awaits_staleness |= worth_it;
-        return worth_it;
-    }
-    bool worth_it = !task->awaits_daemon && !task->awaits_staleness &&
-                    tally->of[FINDING_CHANGING] > 0 && tally_differences(tally) == 0 &&
-                    round->pending.flowing && task->read_for < DAEMON_PATIENCE &&
-                    round->inquiry->waited < DAEMON_PATIENCE_IN_ALL;
-    task->awaits_daemon |= worth_it;
-    return worth_it;
-}
-
-static void conclude(struct round *round, struct task *task)
-{
-    const struct outcome *outcome = &task->outcome;
-    struct verify_report *report = round->inquiry->report;
-    bool different = finish(round->inquiry, task) == VERDICT_DIFFERENT;
-    if (tally_differences(&outcome->tally) > 0) {
-        bool in_place = different && outcome->tally.of[FINDING_EXTRA] == 0 && outcome->slices == 1;
-        if (different || plan_is_scheduled(task->comparison->table->plan))
-            strings_add(in_place ? &report->to_refresh : &report->to_rebuild, task->title);
-    }
-    struct err err;
-    if (different &&
-        comparison_describe(task->comparison, round->inquiry->request->out, &err) != 0) {
-        err_wrap(&err, "could not look up the keys that differ in table %s", task->title);
-        log_err(&err);
-    }
-}
-
-static void record(struct round *round, struct task *task, const struct tally *tally)
-{
-    struct outcome *outcome = &task->outcome;
-    for (size_t i = 0; i < FINDING_COUNT; i++)
-        outcome->tally.of[i] += tally->of[i];
-    outcome->rows = task->comparison->rows;
-    outcome->left_out = task->comparison->left_out;
-    outcome->slices = task->reach.slices;
-    outcome->slices_done = ++task->reach.slice;
-    if (tally_differences(tally) > 0 || outcome->doubt || outcome->slices_done == outcome->slices ||
-        outcome->slices_done == MOST_SLICES)
-        conclude(round, task);
-}
-
-/* unread is why the pending changes could not be read, or NULL. */
-static void weigh(struct round *round, struct task *task, const struct err *unread)
-{
-    const struct comparison *comparison = task->comparison;
-    if (comparison->overflow) {
-        /* A daemon that is falling behind will have left more by the next look. */
-        int64_t growth = round->pending.flowing ? 2 : 1;
-        task->reach =
-            reach_for(round->preview.settings, comparison->overflow * task->reach.slices * growth);
-        task->awaits_daemon = true;
-        task->outcome = (struct outcome){0};
-        set_back(round->inquiry, task, "more rows are unmatched at each look");
-        return;
-    }
-    struct tally tally = comparison_tally(comparison);
-    if (tally_differences(&tally) == 0) {
-        if (!plan_to_wait(round, task, &tally))
-            record(round, task, &tally);
-        return;
-    }
-    struct err err;
-    int stands = still_stands(round, task, &err);
-    if (stands < 0) {
-        fail(round->inquiry, task, &err);
-    } else if (!stands || comparison->upheaval) {
-        set_back(round->inquiry, task, stands ? comparison->upheaval : "it kept being altered");
-    } else if (unread && plan_streams(comparison->table->plan)) {
-        task->outcome.doubt = str_printf(
-            "a copy of the slot could not be read for changes on their way: %s", unread->message);
-        record(round, task, &tally);
-    } else if (!plan_to_wait(round, task, &tally)) {
-        task->outcome.doubt = doubt_about(round, task, &tally);
-        record(round, task, &tally);
-    }
+        task_fail(round->inquiry, task, &err);
 }
 
 static void play(struct round *round)
 {
     int64_t end = clock_steady() + ROUND_LENGTH;
-    size_t room = widest_sketch(round->preview.settings), held = 0;
+    size_t room = reach_widest(round->preview.settings), held = 0;
     VEC_EACH(task, round->inquiry->tasks) {
         /* Those that wait for max_staleness share one wait. */
         if (task->done || held > room || (clock_steady() > end && !task->awaits_staleness))
@@ -421,7 +220,7 @@ static void play(struct round *round)
     pending_close(&round->pending);
     VEC_EACH(task, round->inquiry->tasks) {
         if (task->comparison)
-            weigh(round, task, rc == 0 ? NULL : &unread);
+            task_weigh(round, task, rc == 0 ? NULL : &unread);
         task->comparison = NULL;
     }
 }

@@ -6,6 +6,7 @@ enum {
     PARTS = 3,
     PART_BITS = 20, /* of a row's hash choose its cell in each part */
     LEAST_WIDTH = 256,
+    PROBE_BITS = 30, /* each half of a key chooses one bit of a filter */
 };
 
 /* Exact sums, so that many copies of one row can be divided out again. */
@@ -201,4 +202,31 @@ struct suspect *suspects_next_key(const struct suspects *suspects, struct suspec
     while (next < suspects->items + suspects->count && next->print.key == first->print.key)
         next++;
     return next;
+}
+
+void key_filter_init(struct key_filter *filter, int64_t most_bytes)
+{
+    const int64_t reach = (1 << PROBE_BITS) / 8;
+    filter->bytes = (size_t)(most_bytes < reach ? most_bytes : reach);
+    filter->bits = MEM_ARRAY(unsigned char, filter->bytes);
+}
+
+void key_filter_free(struct key_filter *filter)
+{
+    free(filter->bits);
+    *filter = (struct key_filter){0};
+}
+
+void key_filter_add(struct key_filter *filter, uint64_t key)
+{
+    for (int probe = 0; probe < 2; probe++, key >>= PROBE_BITS)
+        filter->bits[key / 8 % filter->bytes] |= 1 << key % 8;
+}
+
+bool key_filter_may_hold(const struct key_filter *filter, uint64_t key)
+{
+    bool held = filter->bits != NULL;
+    for (int probe = 0; held && probe < 2; probe++, key >>= PROBE_BITS)
+        held = filter->bits[key / 8 % filter->bytes] & 1 << key % 8;
+    return held;
 }

@@ -18,6 +18,7 @@ struct fingerprint {
 struct suspect {
     struct fingerprint print;
     int64_t surplus; /* the source's copies less BigQuery's */
+    bool unsent;     /* the source may have written its key since the last scheduled run */
     /* What the changes that BigQuery may lack say of it. */
     bool touched;     /* one has its key */
     uint32_t written; /* so many left just this row */
@@ -56,3 +57,14 @@ bool sketch_read(struct sketch *sketch, struct suspects *suspects);
 /* The first with the key, or NULL; and the end of those that share one's key. */
 struct suspect *suspects_find(const struct suspects *suspects, uint64_t key);
 struct suspect *suspects_next_key(const struct suspects *suspects, struct suspect *first);
+
+/* A Bloom filter: a set of keys in a fixed size, which may seem to hold others. Zeroed is empty. */
+struct key_filter {
+    unsigned char *bits;
+    size_t bytes;
+};
+
+void key_filter_init(struct key_filter *filter, int64_t most_bytes);
+void key_filter_free(struct key_filter *filter);
+void key_filter_add(struct key_filter *filter, uint64_t key);
+bool key_filter_may_hold(const struct key_filter *filter, uint64_t key);

@@ -16,8 +16,8 @@ struct reading {
     const struct plan *plan;
     verify_row_fn *on_row;
     void *context;
-    struct places places; /* the delivered columns, then a cell for the ctid */
-    bool stored;          /* the part has pages of its own */
+    const char *extra;
+    struct places places; /* the delivered columns, then a cell for the extra result */
     struct change row;
     int64_t began;
     int64_t bytes;
@@ -26,11 +26,11 @@ struct reading {
 static int take_row(void *context, char *text, size_t len, struct err *err)
 {
     struct reading *reading = context;
-    if (copy_text_split(text, len, reading->places.items, reading->places.count - !reading->stored,
-                        reading->row.cells, err) != 0)
+    if (copy_text_split(text, len, reading->places.items, reading->places.count, reading->row.cells,
+                        err) != 0)
         return -1;
-    const struct cell *ctid = &reading->row.cells[reading->plan->columns.count];
-    reading->on_row(reading->context, &reading->row, reading->stored ? ctid : NULL);
+    reading->on_row(reading->context, &reading->row,
+                    &reading->row.cells[reading->plan->columns.count]);
 
     int64_t rate = reading->plan->settings->copy_rate;
     reading->bytes += (int64_t)len;
@@ -39,6 +39,11 @@ static int take_row(void *context, char *text, size_t len, struct err *err)
     int64_t due = reading->began + (int64_t)((double)reading->bytes / (double)rate * SECOND);
     int64_t early = due - clock_steady();
     return early > 10 * MILLISECOND ? cancel_sleep(reading->pg->cancel, early, err) : 0;
+}
+
+static bool has_pages(const struct source_part *part)
+{
+    return part->kind == 'r' || part->kind == 'm';
 }
 
 /* Under the lock that the scan took: were those the pages that the plan knows? */
@@ -67,7 +72,7 @@ static int read_range(struct reading *reading, const struct scan *scan, struct e
                     err);
     if (rc == 0)
         rc = pg_copy_out(pg, buf_str(&sql), take_row, reading, err);
-    if (rc == 0 && reading->stored)
+    if (rc == 0 && has_pages(scan->part))
         rc = check_storage(pg, scan->part, err);
     pg_rollback(pg);
     buf_free(&sql);
@@ -76,11 +81,10 @@ static int read_range(struct reading *reading, const struct scan *scan, struct e
 
 static int read_part(struct reading *reading, const struct source_part *part, struct err *err)
 {
-    reading->stored = part->kind == 'r' || part->kind == 'm';
     reading->row.part = part->oid;
     struct places columns = {reading->places.items, reading->places.count - 1};
-    struct scan scan = {.part = part, .places = &columns, .extra = reading->stored ? "ctid" : NULL};
-    int64_t pages = reading->stored ? part->bytes / PAGE_BYTES : 0;
+    struct scan scan = {.part = part, .places = &columns, .extra = reading->extra};
+    int64_t pages = has_pages(part) ? part->bytes / PAGE_BYTES : 0;
     int64_t step = (reading->plan->settings->copy_chunk_size + PAGE_BYTES - 1) / PAGE_BYTES;
     do {
         scan.first_page = scan.end_page;
@@ -91,11 +95,12 @@ static int read_part(struct reading *reading, const struct source_part *part, st
     return 0;
 }
 
-int verify_source_read(struct pg *reader, const struct plan *plan, verify_row_fn *on_row,
-                       void *context, struct err *err)
+int verify_source_read(struct pg *reader, const struct plan *plan, const char *extra,
+                       verify_row_fn *on_row, void *context, struct err *err)
 {
     struct reading reading = {.pg = reader,
                               .plan = plan,
+                              .extra = extra,
                               .on_row = on_row,
                               .context = context,
                               .places = select_delivered(plan),

@@ -8,12 +8,12 @@
 #include "postgres/conn.h"
 #include "record/change.h"
 
-/* ctid is NULL for a view or a query. */
-typedef void verify_row_fn(void *context, const struct change *row, const struct cell *ctid);
+typedef void verify_row_fn(void *context, const struct change *row, const struct cell *extra);
 
-/* reader is a PG_READER. Fails with ERR_TRANSIENT if it gave way, or the table was rewritten. */
-int verify_source_read(struct pg *reader, const struct plan *plan, verify_row_fn *on_row,
-                       void *context, struct err *err);
+/* reader is a PG_READER, and extra is SQL for one more result. Fails with ERR_TRANSIENT if it gave
+ * way, or the table was rewritten. */
+int verify_source_read(struct pg *reader, const struct plan *plan, const char *extra,
+                       verify_row_fn *on_row, void *context, struct err *err);
 
 /* A thread that ends this process's readers when another session waits for them. */
 struct lookout;

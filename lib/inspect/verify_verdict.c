@@ -1,6 +1,7 @@
 #include "inspect/verify_verdict.h"
 
 #include "base/units.h"
+#include "inspect/print.h"
 
 static bool same_columns(const struct plan *a, const struct plan *b)
 {
@@ -44,10 +45,11 @@ bool verdict_still_stands(const struct preview_table *before, const struct previ
         return false;
     const struct entry *was = before->entry, *is = after->entry;
     const struct plan *old = before->plan, *new = after->plan;
-    bool same = was->generation == is->generation && was->shown == is->shown &&
-                was->max_staleness == is->max_staleness &&
-                position_compare(&was->copied_at, &is->copied_at) == 0 && same_views(old, new) &&
-                old->source->parts.count == new->source->parts.count;
+    bool same =
+        was->generation == is->generation && was->shown == is->shown &&
+        was->max_staleness == is->max_staleness &&
+        (plan_is_incremental(old) || position_compare(&was->copied_at, &is->copied_at) == 0) &&
+        same_views(old, new) && old->source->parts.count == new->source->parts.count;
     for (size_t i = 0; same && i < old->source->parts.count; i++)
         same = old->source->parts.items[i].filenode == new->source->parts.items[i].filenode;
     for (size_t i = 0; same && i < old->columns.count; i++)
@@ -74,10 +76,11 @@ enum verdict verdict_pronounce(const char *title, const struct outcome *outcome,
     enum verdict verdict = VERDICT_EQUAL;
     if (differences > 0 && outcome->doubt == NULL)
         verdict = VERDICT_DIFFERENT;
-    else if (outcome->doubt || partial || of[FINDING_CHANGING] > 0)
+    else if (outcome->doubt || partial || of[FINDING_CHANGING] > 0 || of[FINDING_LATER] > 0)
         verdict = VERDICT_UNSETTLED;
 
-    fprintf(out, "%s: %s", title, words[verdict]);
+    print_text(out, span_of(title));
+    fprintf(out, ": %s", words[verdict]);
     if (outcome->slices_done > 0)
         print_rows(out, outcome->rows, " in the source");
     if (verdict == VERDICT_DIFFERENT)
@@ -89,8 +92,12 @@ enum verdict verdict_pronounce(const char *title, const struct outcome *outcome,
         fprintf(out, "%s %s", differences > 0 ? ", but" : ";", outcome->doubt);
     if (of[FINDING_CHANGING] > 0)
         print_rows(out, of[FINDING_CHANGING], " with a change on its way");
+    if (of[FINDING_LATER] > 0)
+        print_rows(out, of[FINDING_LATER], " that may have changed since its last run");
+    if (of[FINDING_LATER] > 0 && outcome->last_run != 0)
+        fprintf(out, ", at %s", units_time(outcome->last_run).text);
     if (of[FINDING_UNWANTED] > 0)
-        print_rows(out, of[FINDING_UNWANTED], " on one side only, as keep or backfill allows");
+        print_rows(out, of[FINDING_UNWANTED], " on one side only, as the settings allow");
     if (outcome->left_out > 0)
         print_rows(out, outcome->left_out, " not compared, being unfit for the table");
     if (partial && outcome->slices_done > 0)

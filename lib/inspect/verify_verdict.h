@@ -8,7 +8,7 @@
 /* Why the view cannot be expected to match just now, though nothing is wrong; or NULL.
  * The table has a plan. */
 const char *verdict_why_not_ready(const struct preview_table *table);
-/* Whether nothing but streamed rows can have changed the view between two readings of the state. */
+/* Whether nothing but new and changed rows can have come between two readings of the state. */
 bool verdict_still_stands(const struct preview_table *before, const struct preview_table *after);
 
 /* What the comparisons of one table come to. */
@@ -16,6 +16,7 @@ struct outcome {
     struct tally tally;
     int64_t rows;
     int64_t left_out;
+    int64_t last_run; /* what a scheduled table is as of, or 0 */
     int64_t slices_done, slices;
     char *doubt; /* why rows that differ prove nothing, or why none was compared */
 };

@@ -215,6 +215,12 @@ def test_keys_are_printed_as_plain_text_unless_hashed(db, pgbq, bq):
     assert "secret" not in found.output
 
 
+def test_a_tables_name_is_printed_as_plain_text(db, pgbq):
+    db.sql('create table "a\n\x1b"(id int primary key)')
+    pgbq.once()
+    assert verify(pgbq).startswith(r"public.a\x0a\x1b: equal")
+
+
 def test_duplicates_are_counted_without_a_key(db, pgbq, bq):
     db.sql("""create table t(n int); alter table t replica identity full;
               insert into t select g % 2 from generate_series(1, 10) g""")
@@ -224,13 +230,74 @@ def test_duplicates_are_counted_without_a_key(db, pgbq, bq):
     assert "0 changed, 2 missing, 0 extra" in verify(pgbq, expect=1)
 
 
-def test_a_scheduled_table_is_only_as_of_its_last_copy(db, pgbq):
-    db.sql("create table t(n int); insert into t values (1)")
+def test_a_table_without_identity_differs_only_in_rows_that_its_copy_saw(db, pgbq, bq):
+    db.sql("create table t(n int); insert into t values (1), (2), (3), (4)")
     pgbq.once()
-    db.sql("update t set n = 2")
-    assert "unsettled; 1 row in the source; 2 rows unmatched, but" in verify(pgbq)
+    db.sql("update t set n = 5 where n = 1; delete from t where n = 2")
+    assert "unsettled; 3 rows in the source; 3 rows that may have changed since" in verify(pgbq)
     verify(pgbq, "--repair")
     assert_all_equal(pgbq)
+    lose(db, pgbq, bq, "select", "n", 3)
+    db.sql("update t set n = 6 where n = 4")
+    output = verify(pgbq, expect=1)
+    assert "0 changed, 1 missing, 0 extra; 2 rows that may" in output
+    assert details(output) == ["missing ctid=(0,3)"]
+    verify(pgbq, "--repair")
+    pgbq.assert_equal()
+
+
+@pytest.mark.parametrize("table, kind", [("t", "merge"), ("seen", "append")])
+def test_a_change_that_a_watermark_missed_is_found_and_mended(db, pgbq, table, kind):
+    db.sql(f"{TABLE}; update t set n = id; create view seen as select * from t")
+    pgbq.configure(tables=[f"public.{table}"])
+    pgbq.override(table, capture="watermark", watermark="n", key=["id"], mode=kind)
+    pgbq.once()
+    db.sql("update t set v = 'late', n = 51 where id = 1")
+    assert "unsettled; 50 rows in the source; 1 row that may have" in verify(pgbq, "--repair")
+    db.sql("update t set v = 'missed' where id = 17; insert into t values (99, 'missed', 3)")
+    assert details(verify(pgbq, expect=1)) == ["changed id=17 columns: v", "missing id=99"]
+    verify(pgbq, "--repair")
+    assert_all_equal(pgbq)
+
+
+def test_runs_and_writes_meanwhile_neither_make_a_difference_nor_hide_one(db, pgbq, bq):
+    db.sql(TABLE)
+    pgbq.override("t", capture="xmin", schedule="1s")
+    pgbq.once()
+    lose(db, pgbq, bq, "update t set n = 1 where id = 17", "id", 17)
+    with bq.fault("jobs.query", sql="^SELECT cell", action="stall") as query:
+        process = pgbq.spawn("verify")
+        pgbq.wait_fired(query)
+        db.sql("update t set n = 2 where id = 1; delete from t where id = 2")
+        pgbq.once()
+    process.wait(1)
+    assert details(process.stdout) == ["changed id=17 columns: n"]
+
+
+def test_a_full_copy_of_a_view_is_held_to_the_number_of_rows_that_it_read(db, pgbq, bq):
+    db.sql(f"{TABLE}; create view seen as select * from t")
+    pgbq.configure(tables=["public.seen"])
+    lose(db, pgbq, bq, "select", "id", 17, table="seen")
+    assert "0 changed, 1 missing, 0 extra\n" in verify(pgbq, expect=1)
+    db.sql("update t set n = 1 where id = 1")
+    assert "0 changed, 1 missing, 0 extra; 2 rows that may" in verify(pgbq, expect=1)
+    verify(pgbq, "--repair")
+    db.sql("delete from t where id = 1")
+    assert verdicts(verify(pgbq)) == {"seen": "unsettled"}
+
+
+def test_what_a_schedule_leaves_behind_is_no_difference(db, pgbq):
+    db.sql(f"{TABLE}; create table due as select 1 n; create table cutoff as select 0 n;"
+           "create table stale(id int primary key)")
+    pgbq.configure(tables=["public.t", "public.due", "public.stale"])
+    pgbq.override("t", capture="xmin", mode="append")
+    pgbq.override("due", capture="full", where="n < (select max(n) from cutoff)")
+    pgbq.override("stale", capture="xmin", max_staleness="15m")
+    pgbq.once()
+    db.sql("delete from t where id = 1; insert into stale values (1)")
+    pgbq.once()
+    db.sql("update cutoff set n = 2")
+    assert verdicts(verify(pgbq)) == {"t": "equal", "due": "unsettled", "stale": "unsettled"}
 
 
 def test_rows_that_the_settings_keep_or_leave_out_are_no_difference(db, pgbq):
@@ -311,3 +378,41 @@ def test_wait_settles_what_a_longer_max_staleness_leaves_open(db, pgbq, bq):
     lose_three(db, pgbq, bq)
     pgbq.start()
     assert details(verify(pgbq, "--wait", expect=1)) == THREE
+
+
+def test_a_table_that_is_not_replicated_fails_and_the_others_are_compared(db, pgbq, bq):
+    db.sql(f"{TABLE}; create view ratio as select 10 / (id - 99) as r from t;"
+           "create table lacking(id int primary key, pin text)")
+    pgbq.configure(tables=["public.*", "public.ratio"])
+    pgbq.once()
+    db.sql("insert into t values (99)")
+    pgbq.once(expect=1)
+    db.sql("create table later(id int primary key)")
+    pgbq.override("lacking", exclude=["absent"])
+    found = pgbq.command("verify", expect=1)
+    assert verdicts(found.stdout) == {"t": "equal", "ratio": "FAILED", "lacking": "FAILED",
+                                      "later": "unsettled"}
+    assert "not being replicated" in found.log and '"absent"' in found.log
+
+
+@pytest.mark.cluster()
+def test_a_commit_that_waits_for_a_synchronous_standby_is_no_difference(db, pgbq, cluster):
+    db.sql(TABLE)
+    pgbq.start()
+    pgbq.sync()
+    cluster.reload(synchronous_standby_names="absent")
+    waiting = db.client("psql", ["-c", "update t set n = 1 where id = 17"])
+    pgbq.wait(lambda: db.sql("select from pg_stat_activity where wait_event = 'SyncRep'"), "it")
+    pgbq.wait_confirmed()
+    output = verify(pgbq)
+    cluster.reload(synchronous_standby_names="")
+    waiting.communicate()
+    assert "1 row unmatched, but a commit may be waiting for a synchronous standby" in output
+
+
+def test_a_value_that_is_not_text_is_compared_by_its_bytes(db, pgbq):
+    db.sql("create table t(id int primary key, v text)")
+    db.admin("create cast (bytea as text) without function")
+    db.sql(r"insert into t values (1, '\xff'::bytea::text)")
+    pgbq.once()
+    assert_all_equal(pgbq)

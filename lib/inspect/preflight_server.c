@@ -26,7 +26,8 @@ enum {
 static const char read_server[] =
     "SELECT current_setting('wal_level'),"
     " rolsuper OR rolreplication OR pg_has_role(to_regrole('rds_replication'), 'MEMBER'),"
-    " current_setting('max_replication_slots'), (SELECT count(*) FROM pg_replication_slots),"
+    " current_setting('max_replication_slots'), "
+    " (SELECT count(*) FROM pg_replication_slots WHERE NOT temporary),"
     " current_setting('max_wal_senders'), (SELECT count(*) FROM pg_stat_replication),"
     " pg_size_bytes(current_setting('max_slot_wal_keep_size')),"
     " nullif(current_setting('idle_replication_slot_timeout', true), '0'),"
@@ -106,8 +107,14 @@ static void check_retention(struct preflight *preflight, const PGresult *server)
                          "max_slot_wal_keep_size is unlimited, so WAL can fill the disk while pgbq "
                          "is down; with a limit (in MB, below the free space) the slot is lost "
                          "instead, and the tables are copied again");
-        provider_fix_setting(preflight->provider, finding, "max_slot_wal_keep_size", suggested,
-                             false);
+        const struct provider *provider = preflight->provider;
+        if (provider->settings_place)
+            finding_fix(finding,
+                        "If %s offers the setting, set it to %s %s. Else watch the retained WAL in "
+                        "\"pgbq status\".",
+                        provider->name, suggested, provider->settings_place);
+        else
+            provider_fix_setting(provider, finding, "max_slot_wal_keep_size", suggested, false);
     } else if (cap <= own) {
         finding_fix(findings_add(findings, SEVERITY_WARNING,
                                  "max_slot_wal_keep_size (%s) is not above max_retained_wal (%s), "
@@ -130,24 +137,37 @@ static bool copies_under_a_slot(const struct preview *preview)
     return false;
 }
 
-/* pgbq holds one of each, and borrows a second. */
-static void check_capacity(struct preflight *preflight, const char *setting, int64_t limit,
-                           int64_t used_by_others, enum severity if_none)
+struct capacity {
+    const char *setting;
+    int64_t wanted;
+    const char *uses; /* of all but the one that pgbq holds */
+};
+
+/* Catching up borrows a slot only if that leaves one free. */
+static const struct capacity slots = {
+    "max_replication_slots", 3,
+    "a second for verify and to begin the copy of a table that is kept as a log, and a third to "
+    "catch up quickly"};
+static const struct capacity wal_senders = {
+    "max_wal_senders", 2, "and a second to begin the copy of a table that is kept as a log"};
+
+static void check_capacity(struct preflight *preflight, const struct capacity *capacity,
+                           int64_t limit, int64_t used_by_others, enum severity if_none)
 {
     int64_t left = limit - used_by_others;
-    if (left >= 2)
+    if (left >= capacity->wanted)
         return;
     /* A running pgbq may be using its second at this moment. */
-    bool blocks_copy = copies_under_a_slot(&preflight->preview) && !preflight->preview.state.found;
-    struct finding *finding = findings_add(
-        &preflight->findings,
-        left < 1      ? if_none
-        : blocks_copy ? SEVERITY_ERROR
-                      : SEVERITY_WARNING,
-        "%s is %" PRId64 " and others use %" PRId64 "; pgbq needs one, and a second to begin the "
-        "copy of a table that is kept as a log%s",
-        setting, limit, used_by_others, strstr(setting, "slots") ? " or to catch up quickly" : "");
-    fix_number(preflight, finding, setting, used_by_others + 3);
+    bool blocks_copy =
+        left == 1 && copies_under_a_slot(&preflight->preview) && !preflight->preview.state.found;
+    struct finding *finding =
+        findings_add(&preflight->findings,
+                     left < 1      ? if_none
+                     : blocks_copy ? SEVERITY_ERROR
+                                   : SEVERITY_WARNING,
+                     "%s is %" PRId64 " and others use %" PRId64 "; pgbq needs one, %s",
+                     capacity->setting, limit, used_by_others, capacity->uses);
+    fix_number(preflight, finding, capacity->setting, used_by_others + capacity->wanted);
 }
 
 /* The real thing, as pg_hba.conf, a pooler or a provider can each say no. */
@@ -204,9 +224,9 @@ static int check_streaming(struct preflight *preflight, struct err *err)
     try_replication(preflight, server);
 
     int64_t senders = pg_int(server, 0, SENDERS), sending = pg_int(server, 0, SENDERS_USED);
-    check_capacity(preflight, "max_replication_slots", pg_int(server, 0, SLOTS),
+    check_capacity(preflight, &slots, pg_int(server, 0, SLOTS),
                    pg_int(server, 0, SLOTS_USED) - slot.exists, SEVERITY_ERROR);
-    check_capacity(preflight, "max_wal_senders", senders, sending - (slot.holder && sending),
+    check_capacity(preflight, &wal_senders, senders, sending - (slot.holder && sending),
                    preflight->before_run && senders > 0 ? SEVERITY_WARNING : SEVERITY_ERROR);
     if (slot.would_be_synchronous)
         finding_fix(findings_add(&preflight->findings, SEVERITY_ERROR,

@@ -50,7 +50,9 @@ static const struct provider providers[] = {
      .settings_place = "through Neon's support",
      .logical =
          "Enable logical replication in the project's settings, which restarts its computes.",
-     .replication_advice = "Use a role made in Neon's console, CLI or API, as Neon may refuse:",
+     .replication_advice =
+         "Connect as a role made in Neon's console, CLI or API: it cannot be granted.",
+     .withholds_replication = true,
      .direct = "the host name without \"-pooler\""},
     {.name = "self-hosted",
      .sign = "true",
@@ -98,6 +100,8 @@ void provider_fix_replication(const struct provider *provider, struct finding *f
                               const char *role)
 {
     finding_fix(finding, "%s", provider->replication_advice);
+    if (provider->withholds_replication)
+        return;
     if (provider->replication_role) {
         buf_printf(&finding->sql, "GRANT %s TO ", provider->replication_role);
         finding_add_sql(finding, "", role, "");

@@ -11,6 +11,7 @@ struct provider {
     const char *logical;            /* how to get wal_level = logical, if not by that name */
     const char *replication_role;   /* granted in place of the REPLICATION attribute */
     const char *replication_advice; /* who may give it */
+    bool withholds_replication;     /* no statement gives it */
     const char *direct;             /* where the direct address is */
 };
 

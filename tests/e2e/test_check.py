@@ -93,15 +93,20 @@ def test_fixes_fit_the_provider(db, pgbq):
                  else f"create role {sign}")
         report = check(pgbq, 1)
         assert f"({name})" in report and advice in report and "ALTER SYSTEM" not in report
+        assert (f'"{role}" REPLICATION' in report) == (name not in ("Neon", "RDS", "Aurora"))
 
 
-@pytest.mark.cluster(max_replication_slots="2")
-def test_a_spare_slot_is_needed_only_by_a_log(db, pgbq):
+@pytest.mark.cluster(max_replication_slots="3", max_wal_senders="2")
+def test_three_slots_are_asked_for_and_a_log_must_have_two(db, pgbq):
     db.sql(TABLE)
+    db.admin("select pg_create_physical_replication_slot('brief')")
+    report = check(pgbq)
+    assert "WARNING max_replication_slots is 3 and others use 1" in report
+    assert "max_replication_slots = '4'" in report and "max_wal_senders" not in report
     db.admin("select pg_create_physical_replication_slot('theirs')")
-    assert "WARNING max_replication_slots is 2 and others use 1" in check(pgbq)
+    assert "WARNING max_replication_slots is 3 and others use 2" in check(pgbq)
     pgbq.configure(mode="append")
-    assert "ERROR max_replication_slots is 2 and others use 1" in check(pgbq, 1)
+    assert "ERROR max_replication_slots is 3 and others use 2" in check(pgbq, 1)
 
 
 @pytest.mark.cluster(max_replication_slots="1", max_wal_senders="1")
@@ -175,6 +180,21 @@ def test_a_slot_that_is_gone_or_of_another_kind_is_an_error(db, pgbq):
     assert "gap: the slot has been dropped Run: pgbq resync --all" in check(pgbq, 1)
     db.sql("select pg_create_logical_replication_slot(%s, 'test_decoding')", pgbq.name)
     assert "is not a pgoutput slot" in check(pgbq, 1)
+
+
+@pytest.mark.cluster(max_slot_wal_keep_size="1MB")
+def test_a_dbas_slot_that_is_lost_is_an_error(db, pgbq, cluster):
+    pgbq.configure(slot="theirs")
+    db.sql("select pg_create_logical_replication_slot('theirs', 'pgoutput')")
+    for _ in range(3):
+        db.admin("select pg_current_xact_id(); select pg_switch_wal()")
+    cluster.sql("checkpoint")
+    assert 'ERROR slot "theirs" is lost Have a DBA drop it' in check(pgbq, 1)
+
+
+def test_a_publication_of_all_tables_is_not_taken_for_pgbqs_own(db, pgbq):
+    db.admin(f"create publication {pgbq.name} for all tables")
+    assert "is not pgbq's own To read it, name it" in check(pgbq, 1)
 
 
 # The script
@@ -253,9 +273,9 @@ def test_an_excluded_column_is_not_granted(db, pgbq):
 
 
 def test_a_name_stays_a_name_in_the_script_and_the_report(db, pgbq):
-    db.sql(f'{TABLE}; create table "x\ndrop table t; --\x1b\\!"" é"(n int)')
+    db.sql(f'{TABLE}; create table "x\ndrop table t; --\x1b\\!"" é\x9b"(n int)')
     connect_as(db, pgbq)
-    assert "\x1b" not in check(pgbq, 1)
+    assert not set("\x1b\x9b") & set(check(pgbq, 1))
     mend(db, pgbq)
     assert "0 errors" in check(pgbq) and db.value("select count(*) from t") == 1
 
@@ -288,6 +308,13 @@ def test_the_statement_for_a_table_without_identity_ends_the_warning(db, pgbq):
     db.sql(re.search(r"ALTER TABLE .*? REPLICA IDENTITY FULL;", report)[0])
     report = check(pgbq)
     assert "no replica identity" not in report and "no key, but whole rows" in report
+
+
+def test_a_publication_that_holds_updates_back_is_named_as_the_cause(db, pgbq):
+    db.sql(f"{TABLE}; create publication theirs for table t with (publish = 'insert')")
+    pgbq.configure(publication="theirs")
+    report = check(pgbq)
+    assert "Have its publication send updates" in report and "ALTER TABLE" not in report
 
 
 def test_every_broken_table_is_reported_at_once(db, pgbq):

@@ -8,9 +8,6 @@
 #include "postgres/wal.h"
 #include "record/charset.h"
 
-#define OWN_PREFIX "pgbq_verify_"
-#define OWN_SLOT "'" OWN_PREFIX "' || pg_backend_pid()"
-
 int pending_open(struct pending *pending, struct preview *preview, struct err *err)
 {
     const struct header *header = &preview->state.header;
@@ -27,11 +24,11 @@ int pending_open(struct pending *pending, struct preview *preview, struct err *e
         return -1;
     if (!slot.exists || !slot.usable || slot.lost)
         return 0;
-    PGresult *copy =
-        pg_query(&pending->pg, &pending->failure,
-                 "SELECT lsn FROM pg_copy_logical_replication_slot($1, (" OWN_SLOT ")::name, true)",
-                 header->slot, NULL);
-    pending->copied = copy != NULL;
+    PGresult *copy = pg_query(&pending->pg, &pending->failure,
+                              "SELECT lsn, slot_name FROM pg_copy_logical_replication_slot($1,"
+                              " ('pgbq_verify_' || pg_backend_pid())::name, true)",
+                              header->slot, NULL);
+    pending->copy = copy ? str_dup(pg_text(copy, 0, 1)) : NULL;
     pending->flowing = slot.holder != 0;
     if (copy && pg_lsn(copy, 0, 0) > pending->from) {
         pending->from = pg_lsn(copy, 0, 0);
@@ -45,8 +42,10 @@ void pending_close(struct pending *pending)
 {
     /* It would go with the connection, but perhaps not before the next copy needs its place. */
     struct err ignored;
-    if (pending->copied && pending->pg.conn)
-        pg_run(&pending->pg, "SELECT pg_drop_replication_slot(" OWN_SLOT ")", &ignored);
+    if (pending->copy && pending->pg.conn)
+        PQclear(pg_query(&pending->pg, &ignored, "SELECT pg_drop_replication_slot($1)",
+                         pending->copy, NULL));
+    str_set(&pending->copy, NULL);
     pg_close(&pending->pg);
 }
 
@@ -202,13 +201,12 @@ static int read_changes(struct pending *pending, struct marking *marking, struct
 {
     struct pg *pg = &pending->pg;
     struct moment now;
-    char *name = str_printf(OWN_PREFIX "%d", PQbackendPID(pg->conn));
     int rc = wal_settle(pg, &now, err);
     for (uint64_t at = pending->from; rc == 0 && at < now.lsn;) {
         at += (uint64_t)pg->settings->catch_up_step;
-        rc = slot_sql_read_named(pg, name, at < now.lsn ? at : now.lsn, take_message, marking, err);
+        rc = slot_sql_read_named(pg, pending->copy, at < now.lsn ? at : now.lsn, take_message,
+                                 marking, err);
     }
-    free(name);
     return rc;
 }
 
@@ -235,7 +233,7 @@ int pending_mark(struct pending *pending, struct comparison *const *comparisons,
         }
     }
     int rc = 0;
-    if (needed && pending->copied) {
+    if (needed && pending->copy) {
         marking.charset = charset_open(pending->pg.server->encoding);
         rc = read_changes(pending, &marking, err);
         charset_close(marking.charset);

@@ -10,9 +10,9 @@ struct pending {
     struct pg pg;
     uint64_t from;        /* BigQuery had every commit before this... */
     int64_t delivered_at; /* ...by this wall time */
-    bool copied;
-    bool flowing;       /* a daemon is reading the slot */
-    struct err failure; /* unless its kind is ERR_NONE, why the slot could not be copied */
+    char *copy;           /* its name, or NULL */
+    bool flowing;         /* a daemon is reading the slot */
+    struct err failure;   /* unless its kind is ERR_NONE, why the slot could not be copied */
 };
 
 /* A slot that is lost or gone will deliver nothing more, and is not copied. */

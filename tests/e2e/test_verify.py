@@ -288,12 +288,13 @@ def test_a_full_copy_of_a_view_is_held_to_the_number_of_rows_that_it_read(db, pg
 
 def test_what_a_schedule_leaves_behind_is_no_difference(db, pgbq):
     db.sql(f"{TABLE}; create table due as select 1 n; create table cutoff as select 0 n;"
-           "create table stale(id int primary key)")
+           "create table stale(id int primary key); insert into stale values (0)")
     pgbq.configure(tables=["public.t", "public.due", "public.stale"])
     pgbq.override("t", capture="xmin", mode="append")
     pgbq.override("due", capture="full", where="n < (select max(n) from cutoff)")
     pgbq.override("stale", capture="xmin", max_staleness="15m")
     pgbq.once()
+    pgbq.backdate("stale")
     db.sql("delete from t where id = 1; insert into stale values (1)")
     pgbq.once()
     db.sql("update cutoff set n = 2")

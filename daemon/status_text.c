@@ -1,7 +1,5 @@
 #include "daemon/status_text.h"
 
-#include <unictype.h>
-#include <unistr.h>
 #include <uniwidth.h>
 
 #include "base/clock.h"
@@ -27,25 +25,6 @@ struct row {
     const json_t *table; /* NULL for the heading */
     char *cells[COLUMNS];
 };
-
-/* Text from a snapshot, which is valid UTF-8. */
-static void add_safe(struct buf *out, const char *text)
-{
-    const uint8_t *at = (const uint8_t *)(text ? text : ""), *next;
-    for (ucs4_t c; (next = u8_next(&c, at)) != NULL; at = next) {
-        if (uc_is_cntrl(c) || uc_is_property_bidi_control(c))
-            buf_printf(out, "\\u%04x", c);
-        else
-            buf_add(out, at, (size_t)(next - at));
-    }
-}
-
-static char *safe_copy(const char *text)
-{
-    struct buf out = {0};
-    add_safe(&out, text);
-    return buf_take(&out);
-}
 
 static void begin_line(struct buf *out, const char *label)
 {
@@ -74,7 +53,7 @@ static void add_text(struct buf *out, const char *label, const char *text)
     if (text == NULL)
         return;
     begin_line(out, label);
-    add_safe(out, text);
+    buf_add_printable(out, text);
 }
 
 static void add_slot(struct buf *out, const json_t *slot)
@@ -127,8 +106,8 @@ static struct row make_row(const json_t *table, int64_t now)
 {
     const char *mode = figure_text(table, "mode"), *capture = figure_text(table, "capture");
     return (struct row){table,
-                        {safe_copy(figure_text(table, "title")),
-                         safe_copy(figure_text(table, "state")),
+                        {str_printable(figure_text(table, "title")),
+                         str_printable(figure_text(table, "state")),
                          capture && !str_equal(capture, "log") ? str_printf("%s, %s", mode, capture)
                                                                : str_dup(mode ? mode : "-"),
                          figure_known(table, "complete_at")
@@ -193,7 +172,7 @@ static void add_runs(struct buf *out, const json_t *runs, int64_t now)
         buf_printf(out, "  run %s ago, for %s: ", age_of(run, "started_at", now).text,
                    units_duration(figure_micros(run, "duration_seconds")).text);
         if (figure_text(run, "error"))
-            add_safe(out, figure_text(run, "error"));
+            buf_add_printable(out, figure_text(run, "error"));
         else
             buf_printf(out, "%s rows", units_count(figure_count(run, "rows")).text);
         buf_add_char(out, '\n');
@@ -204,7 +183,7 @@ static void add_details(struct buf *out, const json_t *table, int64_t now, bool 
 {
     if (figure_text(table, "cause")) {
         buf_add_str(out, "  ");
-        add_safe(out, figure_text(table, "cause"));
+        buf_add_printable(out, figure_text(table, "cause"));
         buf_add_char(out, '\n');
     }
     if (json_object_get(table, "copy"))

@@ -3,6 +3,8 @@
 #include <openssl/evp.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <unictype.h>
+#include <unistr.h>
 
 void buf_grow(struct buf *buf, size_t extra)
 {
@@ -39,6 +41,30 @@ void buf_add_base64(struct buf *buf, const void *data, size_t len)
 {
     unsigned char *out = (unsigned char *)buf_reserve(buf, (len + 2) / 3 * 4);
     buf->len += (size_t)EVP_EncodeBlock(out, data, (int)len);
+}
+
+void buf_add_printable(struct buf *buf, const char *text)
+{
+    for (const char *end = text + strlen(text); text < end;) {
+        ucs4_t c;
+        int len = u8_mbtoucr(&c, (const uint8_t *)text, (size_t)(end - text));
+        if (len < 0)
+            buf_printf(buf, "\\x%02x", (unsigned char)*text);
+        else if (c == '\n' || c == '\r' || c == '\t')
+            buf_add_str(buf, c == '\n' ? "\\n" : c == '\r' ? "\\r" : "\\t");
+        else if (uc_is_cntrl(c) || uc_is_property_bidi_control(c))
+            buf_printf(buf, c < 0x80 ? "\\x%02x" : "\\u%04x", c);
+        else
+            buf_add(buf, text, (size_t)len);
+        text += len < 0 ? 1 : len;
+    }
+}
+
+char *str_printable(const char *text)
+{
+    struct buf out = {0};
+    buf_add_printable(&out, text);
+    return buf_take(&out);
 }
 
 const char *buf_str(struct buf *buf)

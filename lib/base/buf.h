@@ -62,6 +62,10 @@ static inline void buf_add_str(struct buf *buf, const char *text)
 void buf_printf(struct buf *buf, const char *format, ...) PRINTF_LIKE(2, 3);
 void buf_add_hex(struct buf *buf, const void *data, size_t len);
 void buf_add_base64(struct buf *buf, const void *data, size_t len);
+/* As valid UTF-8 on one line, with escapes for whatever a terminal would act on. */
+void buf_add_printable(struct buf *buf, const char *text);
+/* The same, as a string that the caller frees. */
+char *str_printable(const char *text);
 /* The contents as a C string, valid until the next change. */
 const char *buf_str(struct buf *buf);
 /* The contents as a C string that the caller frees; buf is left empty. */

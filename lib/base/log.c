@@ -7,8 +7,6 @@
 #include <stdio.h>
 #include <sys/stat.h>
 #include <syslog.h>
-#include <unictype.h>
-#include <unistr.h>
 
 #include "base/buf.h"
 #include "base/clock.h"
@@ -61,27 +59,6 @@ static bool stderr_is_journal(void)
     return str_equal(stream, identity);
 }
 
-/* Valid UTF-8 on one line, with nothing that a terminal would act on. */
-static char *escape(const char *text)
-{
-    struct buf out = {0};
-    const char *end = text + strlen(text);
-    while (text < end) {
-        ucs4_t c;
-        int len = u8_mbtoucr(&c, (const uint8_t *)text, (size_t)(end - text));
-        if (len < 0)
-            buf_printf(&out, "\\x%02x", (unsigned char)*text);
-        else if (c == '\n' || c == '\r' || c == '\t')
-            buf_add_str(&out, c == '\n' ? "\\n" : c == '\r' ? "\\r" : "\\t");
-        else if (uc_is_cntrl(c))
-            buf_printf(&out, c < 0x80 ? "\\x%02x" : "\\u%04x", c);
-        else
-            buf_add(&out, text, (size_t)len);
-        text += len < 0 ? 1 : len;
-    }
-    return buf_take(&out);
-}
-
 static void print_json(enum log_level level, const char *message, const char *hint)
 {
     json_t *event = json_pack("{ss ss ss ss*}", "time", units_time(clock_wall()).text, "severity",
@@ -108,8 +85,8 @@ static void print_text(enum log_level level, const char *message, const char *hi
 
 static void print_event(enum log_level level, const char *message, const char *hint)
 {
-    char *safe_message = escape(message);
-    char *safe_hint = hint && *hint ? escape(hint) : NULL;
+    char *safe_message = str_printable(message);
+    char *safe_hint = hint && *hint ? str_printable(hint) : NULL;
     if (output_format == LOG_FORMAT_JSON)
         print_json(level, safe_message, safe_hint);
     else

@@ -80,8 +80,8 @@ TEST(an_error_that_may_pass_is_a_warning)
 TEST(a_name_cannot_forge_a_line_or_steer_a_terminal)
 {
     capture_as_journal(LOG_LEVEL_INFO);
-    log_info("%s", "caf\xc3\xa9\n<3>ERROR \x1b[2J\xc2\x9b\xff");
-    assert_string_equal(captured(), "<6>INFO caf\xc3\xa9\\n<3>ERROR \\x1b[2J\\u009b\\xff\n");
+    log_info("%s", "caf\xc3\xa9\n<3>ERROR \x1b[2J\xc2\x9b\xff\xe2\x80\x8f");
+    assert_string_equal(captured(), "<6>INFO caf\xc3\xa9\\n<3>ERROR \\x1b[2J\\u009b\\xff\\u200f\n");
 }
 
 TEST(json_has_a_severity_and_the_hint)

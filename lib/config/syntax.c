@@ -159,13 +159,10 @@ int syntax_label_value(const char *text, struct err *err)
 
 int syntax_bigquery_type(const char *text, struct err *err)
 {
-    size_t len = strlen(text);
-    bool is_array = strncasecmp(text, "ARRAY<", 6) == 0 && text[len - 1] == '>';
-    char *element = is_array ? str_ndup(text + 6, len - 7) : str_dup(text);
     enum bq_type type;
-    bool known = bq_type_parse(element, &type);
-    free(element);
-    return require(known, text, "a BigQuery type",
+    bool repeated;
+    return require(bq_type_parse_column(span_of(text), &type, &repeated), text,
+                   "a BigQuery type that pgbq writes",
                    "Write a type without parameters, such as STRING, BIGNUMERIC or ARRAY<INT64>.",
                    err);
 }

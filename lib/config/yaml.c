@@ -1,9 +1,9 @@
 /* Builds nodes from libyaml's events, which unlike its documents can be refused before a deep
  * nesting has been read whole. */
 #include <jansson.h>
-#include <search.h>
 #include <yaml.h>
 
+#include "base/map.h"
 #include "config/node.h"
 #include "config/suggest.h"
 
@@ -111,28 +111,16 @@ static const struct node *read_list(struct reader *reader, int depth)
     return NULL;
 }
 
-static int compare_keys(const void *a, const void *b)
-{
-    return strcmp(((const struct node *)a)->verbatim, ((const struct node *)b)->verbatim);
-}
-
-static void keep_key(void *key)
-{
-    (void)key;
-}
-
 /* Adds the key to the set, unless an equal one is there: then it returns that. */
-static const struct node *remember_key(void **keys, const struct node *key)
+static const struct node *remember_key(struct map *keys, const struct node *key)
 {
-    const struct node *const *earlier = tfind(key, keys, compare_keys);
-    if (earlier)
-        return *earlier;
-    if (tsearch(key, keys, compare_keys) == NULL)
-        abort();
-    return NULL;
+    const struct node *earlier = map_get(keys, span_of(key->verbatim));
+    if (earlier == NULL)
+        map_put(keys, span_of(key->verbatim), (void *)key);
+    return earlier;
 }
 
-static int read_entry(struct reader *reader, int depth, void **keys, struct node_entry *entry)
+static int read_entry(struct reader *reader, int depth, struct map *keys, struct node_entry *entry)
 {
     entry->key = read_node(reader, depth + 1);
     if (entry->key == NULL)
@@ -153,7 +141,7 @@ static int read_entry(struct reader *reader, int depth, void **keys, struct node
 }
 
 /* YAML's "<<": takes the entries of one mapping or of a list of them, where map has none. */
-static int merge(struct reader *reader, struct node *map, void **keys, const struct node *base)
+static int merge(struct reader *reader, struct node *map, struct map *keys, const struct node *base)
 {
     size_t count = base->kind == NODE_LIST ? base->list.count : 1;
     for (size_t i = 0; i < count; i++) {
@@ -173,7 +161,7 @@ static const struct node *read_map(struct reader *reader, int depth)
 {
     struct node *map = node_new(reader->pool, NODE_MAP, reader->source, event_line(reader));
     const struct node *base = NULL;
-    void *keys = NULL;
+    struct map keys = {0};
     int rc;
     while ((rc = next_event(reader)) == 0 && reader->event.type != YAML_MAPPING_END_EVENT) {
         struct node_entry entry = {0};
@@ -186,7 +174,7 @@ static const struct node *read_map(struct reader *reader, int depth)
     }
     if (rc == 0 && base)
         rc = merge(reader, map, &keys, base);
-    tdestroy(keys, keep_key);
+    map_free(&keys, NULL);
     return rc == 0 ? map : NULL;
 }
 

@@ -1,7 +1,7 @@
 #include "net/grpc_frames.h"
 
+#include <curl/curl.h>
 #include <endian.h>
-#include <openssl/crypto.h>
 #include <openssl/evp.h>
 
 const char *grpc_code_name(enum grpc_code code)
@@ -51,18 +51,12 @@ static int small_number(struct span text)
 
 static void decode_percent(struct buf *out, struct span text)
 {
+    int len = 0;
+    /* libcurl would take a length of 0 as a request to count. */
+    char *plain = text.len > 0 ? curl_easy_unescape(NULL, text.data, (int)text.len, &len) : NULL;
     out->len = 0;
-    for (size_t i = 0; i < text.len; i++) {
-        bool escape = text.data[i] == '%' && i + 2 < text.len;
-        int high = escape ? OPENSSL_hexchar2int((unsigned char)text.data[i + 1]) : -1;
-        int low = escape ? OPENSSL_hexchar2int((unsigned char)text.data[i + 2]) : -1;
-        if (high >= 0 && low >= 0) {
-            buf_add_char(out, (char)(high << 4 | low));
-            i += 2;
-        } else {
-            buf_add_char(out, text.data[i]);
-        }
-    }
+    buf_add(out, plain, (size_t)len);
+    curl_free(plain);
 }
 
 /* gRPC leaves the padding optional. */

@@ -30,7 +30,6 @@ static const struct {
     [BQ_TIMESTAMP] = {"TIMESTAMP", {"timestamp"}, PROTO_INT64, true, true},
     [BQ_INTERVAL] = {"INTERVAL", {"interval"}, PROTO_STRING, false, false},
     [BQ_JSON] = {"JSON", {"json"}, PROTO_STRING, false, false},
-    [BQ_GEOGRAPHY] = {"GEOGRAPHY", {"geography"}, PROTO_STRING, false, true},
 };
 
 const char *bq_type_name(enum bq_type type)
@@ -50,6 +49,23 @@ bool bq_type_parse(const char *name, enum bq_type *type)
         }
     }
     return false;
+}
+
+bool bq_type_parse_column(struct span text, enum bq_type *target, bool *repeated)
+{
+    text = span_trimmed(text);
+    const char *open = memchr(text.data, '<', text.len);
+    *repeated = open != NULL;
+    if (open) {
+        struct span word = {text.data, (size_t)(open - text.data)};
+        if (!span_spells(span_trimmed(word), "array") || text.data[text.len - 1] != '>')
+            return false;
+        text = span_trimmed((struct span){open + 1, text.len - word.len - 2});
+    }
+    char *name = str_ndup(text.data, text.len);
+    bool known = bq_type_parse(name, target);
+    free(name);
+    return known;
 }
 
 bool bq_type_can_be_key(enum bq_type type)

@@ -210,24 +210,6 @@ static struct conversion default_conversion(const struct source_type *source,
     return conversion_to(source, target, source->is_array || reader == READER_VECTOR);
 }
 
-/* "INT64" or "ARRAY<INT64>", in any case and with any spaces around the words. */
-static bool parse_target(struct span text, enum bq_type *target, bool *repeated)
-{
-    text = span_trimmed(text);
-    const char *open = memchr(text.data, '<', text.len);
-    *repeated = open != NULL;
-    if (open) {
-        struct span word = {text.data, (size_t)(open - text.data)};
-        if (!span_spells(span_trimmed(word), "array") || text.data[text.len - 1] != '>')
-            return false;
-        text = span_trimmed((struct span){open + 1, text.len - word.len - 2});
-    }
-    char *name = str_ndup(text.data, text.len);
-    bool known = bq_type_parse(name, target);
-    free(name);
-    return known;
-}
-
 static void add_target(const struct conversion *c, struct buf *out)
 {
     buf_printf(out, c->repeated ? "ARRAY<%s>" : "%s", bq_type_name(c->target));
@@ -257,7 +239,7 @@ int conversion_choose(const struct source_type *source, enum type_dialect dialec
     }
     enum bq_type target;
     bool repeated;
-    if (parse_target(span_of(wanted), &target, &repeated)) {
+    if (bq_type_parse_column(span_of(wanted), &target, &repeated)) {
         struct conversion chosen = conversion_to(source, target, repeated);
         if (conversion_is_possible(&chosen)) {
             *conversion = chosen;
@@ -314,7 +296,7 @@ bool conversion_parse(const char *text, struct conversion *conversion)
         return false;
     c.money_scale = (int8_t)scale;
     c.delimiter = (char)delimiter;
-    if (!scan_char(&in, ':') || !parse_target(in, &c.target, &c.repeated) ||
+    if (!scan_char(&in, ':') || !bq_type_parse_column(in, &c.target, &c.repeated) ||
         !conversion_is_possible(&c))
         return false;
     *conversion = c;

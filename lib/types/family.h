@@ -4,7 +4,7 @@
 #include "types/scan.h"
 #include "types/types.h"
 
-#define BQ_TYPE_COUNT (BQ_GEOGRAPHY + 1)
+#define BQ_TYPE_COUNT (BQ_JSON + 1)
 
 /* Appends one value as a field of type c->target. Appends nothing if it returns FIT_NONE. */
 typedef enum fit value_encoder(const struct conversion *c, struct span text, uint32_t field,

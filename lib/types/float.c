@@ -1,35 +1,18 @@
-/* float.c: FLOAT64. A float4 is read from its text as a double, so 0.1 stays 0.1. */
+/* float.c: FLOAT64. A float4 is read from its text as a double, so 0.1 stays 0.1.
+ * pgbq never calls setlocale(), so the C library reads and writes a decimal point. */
 #include <endian.h>
 #include <float.h>
-#include <locale.h>
 #include <math.h>
-#include <pthread.h>
 #include <stdio.h>
 
 #include "types/family.h"
 
 #define FLOAT_TEXT_SIZE 32
 
-static locale_t c_locale_value;
-
-static void c_locale_create(void)
-{
-    c_locale_value = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-}
-
-static locale_t c_locale(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, c_locale_create);
-    return c_locale_value;
-}
-
 static struct span print_digits(char *text, double value, int digits, bool scientific)
 {
-    locale_t previous = uselocale(c_locale());
     int len = scientific ? snprintf(text, FLOAT_TEXT_SIZE, "%.*e", digits - 1, value)
                          : snprintf(text, FLOAT_TEXT_SIZE, "%.*g", digits, value);
-    uselocale(previous);
     return (struct span){text, (size_t)len};
 }
 
@@ -37,20 +20,16 @@ static struct span print_shortest(char *text, double value)
 {
     for (int digits = isnormal(value) ? DBL_DIG : 1;; digits++) {
         struct span printed = print_digits(text, value, digits, false);
-        if (digits == DBL_DECIMAL_DIG || strtod_l(text, NULL, c_locale()) == value)
+        if (digits == DBL_DECIMAL_DIG || strtod(text, NULL) == value)
             return printed;
     }
 }
 
 static double read_with_libc(struct span text)
 {
-    char on_stack[64];
-    char *copy = text.len < sizeof(on_stack) ? on_stack : mem_zalloc(text.len + 1);
-    memcpy(copy, text.data, text.len);
-    copy[text.len] = '\0';
-    double value = strtod_l(copy, NULL, c_locale());
-    if (copy != on_stack)
-        free(copy);
+    char *copy = str_ndup(text.data, text.len);
+    double value = strtod(copy, NULL);
+    free(copy);
     return value;
 }
 

@@ -1,6 +1,7 @@
 /* json.c: checks JSON text as BigQuery would, in one pass, and copies it. Two things are mended
  * on the way: a number that BigQuery would alter is quoted, and of members with the same key only
  * the last stays, which is the one PostgreSQL reads, while BigQuery would keep the first. */
+#include <openssl/crypto.h>
 #include <unistr.h>
 #include <xxhash.h>
 
@@ -36,7 +37,7 @@ static bool scan_code_unit(struct span *in, uint32_t *unit)
         return false;
     *unit = 0;
     for (size_t i = 0; i < 4; i++) {
-        int digit = hex_value(in->data[i]);
+        int digit = OPENSSL_hexchar2int((unsigned char)in->data[i]);
         if (digit < 0)
             return false;
         *unit = *unit << 4 | (uint32_t)digit;

@@ -30,7 +30,6 @@ void conversion_render(enum bq_type type, const struct wire_field *field, struct
     case BQ_STRING:
     case BQ_INTERVAL:
     case BQ_JSON:
-    case BQ_GEOGRAPHY:
         buf_add(out, field->bytes.data, field->bytes.len);
         break;
     }

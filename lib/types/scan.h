@@ -76,15 +76,6 @@ static inline bool scan_two_digits(struct span *in, int64_t *value)
     return true;
 }
 
-/* -1 unless it is a hex digit. */
-static inline int hex_value(char c)
-{
-    if (is_digit(c))
-        return c - '0';
-    unsigned letter = (unsigned char)((c | 0x20) - 'a');
-    return letter < 6 ? (int)letter + 10 : -1;
-}
-
 static inline struct span span_trimmed(struct span text)
 {
     scan_spaces(&text);

@@ -23,12 +23,13 @@ enum bq_type {
     BQ_TIMESTAMP,
     BQ_INTERVAL,
     BQ_JSON,
-    BQ_GEOGRAPHY,
 };
 
 /* "INT64" and so on. Parsing ignores case, and takes the REST API's legacy names too. */
 const char *bq_type_name(enum bq_type type);
 bool bq_type_parse(const char *name, enum bq_type *type);
+/* "INT64" or "ARRAY<INT64>", with any spaces around the words. */
+bool bq_type_parse_column(struct span text, enum bq_type *target, bool *repeated);
 bool bq_type_can_be_key(enum bq_type type);
 bool bq_type_can_cluster(enum bq_type type);
 /* The FieldDescriptorProto.Type number under which conversion_encode() sends it. */

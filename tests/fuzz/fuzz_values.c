@@ -48,7 +48,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         .typmod = -1,
         .money_scale = data[1] >> 4,
     };
-    const char *wanted = (data[1] & 15) <= BQ_GEOGRAPHY ? bq_type_name(data[1] & 15) : NULL;
+    const char *wanted = (data[1] & 15) <= BQ_JSON ? bq_type_name(data[1] & 15) : NULL;
     struct conversion c;
     struct err err;
     if (conversion_choose(&source, TYPE_DIALECT_PGBQ, wanted, &c, &err) != 0)

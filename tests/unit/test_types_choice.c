@@ -137,7 +137,7 @@ static void every_conversion_survives_being_stored(void **state)
     for (size_t i = 0; i < COUNT_OF(defaults) * 4; i++) {
         struct source_type source = source_named(defaults[i / 4][0]);
         source.is_array = i & 1;
-        for (enum bq_type target = BQ_STRING; target <= BQ_GEOGRAPHY; target++) {
+        for (enum bq_type target = BQ_STRING; target <= BQ_JSON; target++) {
             struct conversion c;
             struct conversion parsed;
             struct err err;

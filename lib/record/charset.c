@@ -5,6 +5,8 @@
 struct charset {
     iconv_t converter;
     struct buf converted;
+    bool composes; /* iconv would join a letter with the marks after it; PostgreSQL does not */
+    bool jis_2004;
 };
 
 static bool needs_converting(const char *encoding)
@@ -41,6 +43,8 @@ struct charset *charset_open(const char *encoding)
         return NULL;
     struct charset *charset = MEM_NEW(struct charset);
     charset->converter = converter;
+    charset->composes = str_equal(encoding, "WIN1255") || str_equal(encoding, "WIN1258");
+    charset->jis_2004 = str_equal(encoding, "EUC_JIS_2004");
     return charset;
 }
 
@@ -61,6 +65,36 @@ bool charset_supported(const char *encoding)
     return supported;
 }
 
+static bool add_converted(struct charset *charset, const char *text, size_t len)
+{
+    char *in = (char *)text;
+    size_t room = len * 3 + 8;
+    char *start = buf_reserve(&charset->converted, room), *out = start;
+    iconv(charset->converter, NULL, NULL, NULL, NULL);
+    /* The second call flushes a letter that waits for a combining mark. */
+    bool valid = iconv(charset->converter, &in, &len, &out, &room) != (size_t)-1 &&
+                 iconv(charset->converter, NULL, NULL, &out, &room) != (size_t)-1;
+    charset->converted.len += (size_t)(out - start);
+    return valid;
+}
+
+/* iconv gives the full-width forms of the overline and the yen sign, and PostgreSQL the plain. */
+static void narrow_signs(struct buf *text)
+{
+    size_t kept = 0;
+    const char *in = buf_str(text);
+    for (size_t at = 0; at < text->len;) {
+        const char *plain = str_starts_with(in + at, "\uffe3")   ? "\u203e"
+                            : str_starts_with(in + at, "\uffe5") ? "\u00a5"
+                                                                 : NULL;
+        size_t len = plain ? strlen(plain) : 1;
+        memmove(text->data + kept, plain ? plain : in + at, len);
+        kept += len;
+        at += plain ? strlen("\uffe3") : 1;
+    }
+    text->len = kept;
+}
+
 bool charset_convert(struct charset *charset, struct span *text)
 {
     size_t ascii = 0;
@@ -69,14 +103,13 @@ bool charset_convert(struct charset *charset, struct span *text)
     if (ascii == text->len)
         return true;
 
-    char *in = (char *)text->data;
-    size_t in_left = text->len, room = text->len * 3 + 8;
-    char *start = buf_reserve(&charset->converted, room), *out = start;
-    iconv(charset->converter, NULL, NULL, NULL, NULL);
-    /* The second call flushes a letter that waits for a combining mark. */
-    if (iconv(charset->converter, &in, &in_left, &out, &room) == (size_t)-1 ||
-        iconv(charset->converter, NULL, NULL, &out, &room) == (size_t)-1)
-        return false;
-    *text = (struct span){start, (size_t)(out - start)};
+    charset->converted.len = 0;
+    size_t step = charset->composes ? 1 : text->len;
+    for (size_t at = 0; at < text->len; at += step)
+        if (!add_converted(charset, text->data + at, step))
+            return false;
+    if (charset->jis_2004)
+        narrow_signs(&charset->converted);
+    *text = buf_span(&charset->converted);
     return true;
 }

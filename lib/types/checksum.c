@@ -13,9 +13,10 @@
     "ELSE FORMAT('%.16e', " value ") END"
 #define DECIMAL_FORM(scale, value) "RTRIM(RTRIM(FORMAT('%." scale "f', " value "), '0'), '.')"
 
-/* JSON is cut into tokens. Each value and bracket is hashed with the token before it, which is its
- * key or its neighbour in an array, and the hashes are summed, so key order does not count. A key
- * or a closing brace gets no hash of its own, as what precedes it depends on that order.
+/* JSON is cut into tokens. A value's step is its depth with its key, or with how many tokens into
+ * its array it starts. Its place is the sum of the hashes of its step and of those of the arrays
+ * and objects around it. Each value and opening bracket is hashed with its place, and the hashes
+ * are summed: so a value counts where it stands, and the order of keys does not count.
  * Numbers are compared as doubles, but for the 64-bit integers that a double cannot tell apart. */
 #define JSON_WIDE_FROM 9007199254740992.0
 #define JSON_WIDE_TO 18446744073709551616.0
@@ -23,21 +24,42 @@
 #define SQL_TEXT(text) #text
 #define JSON_AS_FLOAT "SAFE_CAST(_pgbq_raw AS FLOAT64)"
 /* clang-format off */
-#define JSON_FORM                                                                                  \
-    "IF(@ IS NULL, NULL, (SELECT CAST(SUM(CAST(CONCAT('0x', SUBSTR(TO_HEX(MD5("                    \
-        "CONCAT(_pgbq_before, '|', _pgbq_token))), 1, 9)) AS INT64)) AS STRING) "                  \
-    "FROM (SELECT _pgbq_token, LAG(_pgbq_token, 1, '') OVER (ORDER BY _pgbq_at) AS _pgbq_before "  \
-    "FROM (SELECT _pgbq_at, CASE "                                                                 \
+#define SHORT_MD5(text) "CAST(CONCAT('0x', SUBSTR(TO_HEX(MD5(" text ")), 1, 9)) AS INT64)"
+#define JSON_TOKENS                                                                                \
+    "SELECT _pgbq_at, CASE "                                                                       \
         "WHEN STARTS_WITH(_pgbq_raw, '\"') THEN CONCAT(IF(ENDS_WITH(_pgbq_raw, ':'), 'k', 's'), "  \
             "JSON_VALUE(SAFE.PARSE_JSON(RTRIM(_pgbq_raw, ':')))) "                                 \
         "WHEN " JSON_AS_FLOAT " IS NULL THEN _pgbq_raw "                                           \
         "WHEN ABS(" JSON_AS_FLOAT ") BETWEEN " SQL_NUMBER(JSON_WIDE_FROM) " AND "                  \
             SQL_NUMBER(JSON_WIDE_TO) " THEN " DECIMAL_FORM("9", "SAFE_CAST(_pgbq_raw AS NUMERIC)") \
-        " ELSE " FLOAT_FORM(JSON_AS_FLOAT) " END AS _pgbq_token "                                  \
+        " ELSE " FLOAT_FORM(JSON_AS_FLOAT) " END AS _pgbq_token, "                                 \
+        "CASE WHEN _pgbq_raw IN ('[', '{') THEN 1 WHEN _pgbq_raw IN (']', '}') THEN -1 "           \
+        "ELSE 0 END AS _pgbq_nests "                                                               \
     "FROM UNNEST(REGEXP_EXTRACT_ALL(TO_JSON_STRING(@), "                                           \
         "r'\"(?:[^\"\\\\]|\\\\.)*\":?|[\\[\\]{}]|[-+.\\w]+')) AS _pgbq_raw "                       \
-    "WITH OFFSET AS _pgbq_at)) "                                                                   \
-    "WHERE _pgbq_token != '}' AND NOT STARTS_WITH(_pgbq_token, 'k')))"
+    "WITH OFFSET AS _pgbq_at"
+/* Both brackets of a pair have the depth outside them, so there the one follows the other. */
+#define JSON_DEPTHS                                                                                \
+    "SELECT *, LAG(_pgbq_token, 1, '') OVER (ORDER BY _pgbq_at) AS _pgbq_before, "                 \
+        "SUM(_pgbq_nests) OVER (ORDER BY _pgbq_at) - IF(_pgbq_nests = 1, 1, 0) AS _pgbq_depth "    \
+    "FROM (" JSON_TOKENS ")"
+#define AT_SAME_DEPTH " OVER (PARTITION BY _pgbq_depth ORDER BY _pgbq_at)"
+/* A closing bracket takes its opening one's, and so the same step. */
+#define OF_OPENING(column) "IF(_pgbq_nests = -1, LAG(" column ")" AT_SAME_DEPTH ", " column ")"
+#define JSON_STEPS                                                                                 \
+    "SELECT *, CONCAT(CAST(_pgbq_depth AS STRING), '/', "                                          \
+        "IF(STARTS_WITH(" OF_OPENING("_pgbq_before") ", 'k'), " OF_OPENING("_pgbq_before") ", "    \
+        "CAST(" OF_OPENING("_pgbq_at") " - MAX(IF(_pgbq_before IN ('[', '{') AND _pgbq_nests != "  \
+        "-1, _pgbq_at, 0))" AT_SAME_DEPTH " AS STRING))) AS _pgbq_step "                           \
+    "FROM (" JSON_DEPTHS ")"
+#define JSON_PLACES                                                                                \
+    "SELECT *, SUM(_pgbq_nests * " SHORT_MD5("_pgbq_step") ") OVER (ORDER BY _pgbq_at) + "         \
+        "IF(_pgbq_nests = 0, " SHORT_MD5("_pgbq_step") ", 0) AS _pgbq_place "                      \
+    "FROM (" JSON_STEPS ")"
+#define JSON_FORM                                                                                  \
+    "(SELECT CAST(SUM(" SHORT_MD5("CONCAT(CAST(_pgbq_place AS STRING), '|', _pgbq_token)") ") "    \
+    "AS STRING) FROM (" JSON_PLACES ") "                                                           \
+    "WHERE @ IS NOT NULL AND _pgbq_nests != -1 AND NOT STARTS_WITH(_pgbq_token, 'k'))"
 /* clang-format on */
 
 static const char *const sql_forms[BQ_TYPE_COUNT] = {
@@ -142,25 +164,56 @@ static int64_t short_md5(struct span text)
     return value >> 4;
 }
 
+struct json_walk {
+    struct span in;
+    int64_t at; /* tokens taken */
+    struct buf token, scratch;
+    int64_t sum;
+};
+
+/* False at a closing bracket, and at the end. */
+static bool take_json_token(struct json_walk *walk)
+{
+    while (is_space(scan_peek(&walk->in)) || scan_peek(&walk->in) == ',')
+        scan_skip(&walk->in, 1);
+    if (walk->in.len == 0)
+        return false;
+    walk->token.len = 0;
+    add_json_token(&walk->in, &walk->token);
+    walk->at++;
+    return *walk->token.data != ']' && *walk->token.data != '}';
+}
+
+/* Sums the values up to a closing bracket, or the end. Valid JSON bounds the recursion. */
+static void sum_json_values(struct json_walk *walk, int depth, int64_t outer_place)
+{
+    struct buf *text = &walk->scratch;
+    for (int64_t first = walk->at + 1; take_json_token(walk);) {
+        text->len = 0;
+        buf_printf(text, "%d/", depth);
+        if (*walk->token.data == 'k') {
+            buf_add(text, walk->token.data, walk->token.len);
+            take_json_token(walk);
+        } else {
+            buf_printf(text, "%" PRId64, walk->at - first);
+        }
+        int64_t place = outer_place + short_md5(buf_span(text));
+        text->len = 0;
+        buf_printf(text, "%" PRId64 "|", place);
+        buf_add(text, walk->token.data, walk->token.len);
+        walk->sum += short_md5(buf_span(text));
+        if (*walk->token.data == '[' || *walk->token.data == '{')
+            sum_json_values(walk, depth + 1, place);
+    }
+}
+
 static void add_json_form(struct span json, struct buf *out)
 {
-    struct buf pair = {0};
-    int64_t sum = 0;
-    for (;;) {
-        while (is_space(scan_peek(&json)) || scan_peek(&json) == ',')
-            scan_skip(&json, 1);
-        if (json.len == 0)
-            break;
-        buf_add_char(&pair, '|');
-        size_t token = pair.len;
-        add_json_token(&json, &pair);
-        if (pair.data[token] != 'k' && pair.data[token] != '}')
-            sum += short_md5(buf_span(&pair));
-        pair.len -= token;
-        memmove(pair.data, pair.data + token, pair.len);
-    }
-    buf_free(&pair);
-    buf_printf(out, "%" PRId64, sum);
+    struct json_walk walk = {.in = json};
+    sum_json_values(&walk, 0, 0);
+    buf_free(&walk.token);
+    buf_free(&walk.scratch);
+    buf_printf(out, "%" PRId64, walk.sum);
 }
 
 static void add_field_form(const struct conversion *c, struct span text,

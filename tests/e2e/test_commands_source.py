@@ -1,6 +1,8 @@
 """What `drop` and `resync` do beside a daemon, and what they leave alone."""
 
+import psycopg2
 import pytest
+from psycopg2.extras import LogicalReplicationConnection
 
 from harness.sandbox import generations
 
@@ -109,3 +111,23 @@ def test_resync_is_refused_while_a_daemon_runs_elsewhere(db, pgbq):
 
 def test_no_copy_needs_all(pgbq):
     assert "--all" in pgbq.command("resync", "public.t", "--no-copy", expect=2).log
+
+
+def test_drop_keeps_the_publications_while_something_else_reads_the_slot(db, pgbq, cleanup):
+    db.sql(TABLE)
+    pgbq.once()
+    reader = psycopg2.connect(db.conninfo(), connection_factory=LogicalReplicationConnection)
+    cleanup.callback(reader.close)
+    reader.cursor().start_replication(
+        pgbq.name, options={"proto_version": "1", "publication_names": pgbq.name})
+    log = pgbq.command("drop", "--yes", "--source-timeout", "1s", expect=1).log
+    assert "cannot drop slot" in log and "Stop what reads it" in log
+    assert len(publications(db)) == 2
+
+
+def test_drop_frees_the_slot_even_if_the_publications_are_anothers(db, pgbq):
+    db.sql(TABLE)
+    pgbq.once()
+    db.admin(f"alter publication {pgbq.name} owner to postgres")
+    assert "as their owner" in pgbq.command("drop", "--yes", expect=1).log
+    assert db.slot(pgbq.name) is None

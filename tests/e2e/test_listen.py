@@ -190,3 +190,28 @@ def test_root_reaches_a_services_daemon_and_other_users_do_not(db, pgbq, cleanup
     assert "ready" not in json.load(spawn("daemon", "status", "--json").stdout)
     assert spawn("daemon", "drop", "--yes").wait(30) == 1
     assert daemon.poll() is None and db.slot(pgbq.name)
+
+
+@pytest.mark.parametrize("greeting, complaint", [(b"", "ended before it answered"),
+                                                 (b"220 hello\n", "is not pgbq")])
+def test_status_reads_the_stored_state_if_no_daemon_answers_properly(pgbq, greeting, complaint):
+    pgbq.configure(control_socket=str(pgbq.directory / "other.sock"))
+    with socket.create_server(pgbq.settings["control_socket"], family=socket.AF_UNIX) as other:
+        other.settimeout(30)
+        status = pgbq.spawn("status")
+        with other.accept()[0] as caller:
+            caller.sendall(greeting)
+    status.wait()
+    assert complaint in status.log and "none yet" in status.stdout
+
+
+def test_a_request_of_another_version_is_refused_and_harms_nothing(db, pgbq):
+    db.sql(TABLE)
+    pgbq.start()
+    with socket.socket(socket.AF_UNIX) as caller, caller.makefile() as lines:
+        caller.settimeout(30)
+        caller.connect(str(control_socket(pgbq)))
+        caller.sendall(b'{"ask": "pause"}\n')
+        _, answer = map(json.loads, lines)
+    assert "same version" in answer["error"]["hint"]
+    assert pgbq.status()["running"]

@@ -132,6 +132,7 @@ def test_watch_prints_one_object_a_line_until_it_is_stopped(db, pgbq):
 def test_watch_draws_a_progress_bar_on_a_terminal(db, pgbq, cleanup):
     db.sql(f"{BIG}; analyze big")
     pgbq.configure(copy_rate="512KiB", copy_chunk_size="256KiB")
+    pgbq.listen()
     pgbq.start()
     pgbq.wait_state("big", "copying")
     screen, terminal = pty.openpty()
@@ -148,6 +149,7 @@ def test_watch_draws_a_progress_bar_on_a_terminal(db, pgbq, cleanup):
             shown.extend(os.read(screen, 65536))
         return re.search(rb"\[#+\.+\] \d+% \([\d,]+ rows, \S+ left\)", shown)
     pgbq.wait(has_bar, "a progress bar")
+    assert 'pgbq_copy_progress_ratio{table="public.big"} 0.' in pgbq.get("/metrics")[1]
 
 
 def test_the_freshness_view_says_how_far_each_table_is_complete(db, pgbq, bq):

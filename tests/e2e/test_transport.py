@@ -128,6 +128,11 @@ def test_a_proxy_that_forbids_grpc_is_explained(secure, proxy):
     secure.complains("refused the tunnel with HTTP 403", env={"HTTPS_PROXY": proxy.url})
 
 
+def test_a_grpc_endpoint_without_http2_is_explained(secure):
+    secure.configure(grpc_endpoint=secure.settings["rest_endpoint"])
+    secure.complains("it does not offer HTTP/2")
+
+
 def test_large_rows_cross_tls_whole(db, secure):
     db.sql("insert into t select g, repeat(md5(g::text), 60000) from generate_series(2, 9) g")
     secure.sync()

@@ -1,5 +1,7 @@
 #include "test_grpc_server.h"
 
+#include "net/grpc_private.h"
+
 #define BYTES(text) ((struct span){text, sizeof(text) - 1})
 
 struct owner {
@@ -338,6 +340,42 @@ static void the_client_may_go_while_it_connects(void **state)
     assert_false(owners[0].closed);
 }
 
+/* Stands in for the wait, which is minutes long. */
+static void tick_after_silence(int64_t silence)
+{
+    struct grpc_channel *channel = client->channels;
+    channel->heard_at = clock_steady() - silence;
+    channel->timer.timer_cb(&channel->timer);
+}
+
+static void a_call_that_the_server_never_ends_is_reset_and_its_connection_closed(void **state)
+{
+    (void)state;
+    struct stream *stream = open_call(0);
+    grpc_call_leave(owners[0].call);
+    RUN_UNTIL(stream->half_closed);
+    tick_after_silence(0);
+    RUN_UNTIL(stream->closed);
+    assert_false(stream->peer->closed);
+    tick_after_silence(MINUTE);
+    RUN_UNTIL(stream->peer->closed);
+    assert_ptr_not_equal(open_call(1)->peer, stream->peer);
+}
+
+static void a_long_silence_is_probed(void **state)
+{
+    (void)state;
+    struct stream *stream = open_call(0);
+    tick_after_silence(5 * MINUTE);
+    assert_true(client->channels->pinged);
+    RUN_UNTIL(!client->channels->pinged);
+    stream->peer->deaf = true;
+    tick_after_silence(5 * MINUTE);
+    tick_after_silence(5 * MINUTE);
+    RUN_UNTIL(owners[0].closed);
+    assert_non_null(strstr(owners[0].text, "no answer to a ping"));
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -358,6 +396,8 @@ int main(void)
         TEST(a_server_that_takes_no_calls_is_not_dialled_for_ever),
         TEST(a_time_out_drops_a_dead_connection),
         TEST(a_time_out_keeps_a_live_connection),
+        TEST(a_call_that_the_server_never_ends_is_reset_and_its_connection_closed),
+        TEST(a_long_silence_is_probed),
         TEST(bad_framing_ends_only_its_call),
         TEST(a_callback_may_free_the_client),
         TEST(the_client_may_go_while_it_connects),

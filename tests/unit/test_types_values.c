@@ -127,6 +127,8 @@ static void json_holds_nested_arrays_and_nulls(void **state)
     exact(conversion_of("float8[]", "JSON"), "{1e+100,NaN}", "[1e+100,\"NaN\"]");
     exact(conversion_of("text[]", "JSON"), "{1,\"a\\\"\n\"}", "[\"1\",\"a\\\"\\u000a\"]");
     exact(conversion_of("bytea[]", "JSON"), "{\"\\\\x00ff\"}", "[\"AP8=\"]");
+    exact(conversion_of("bit[]", "JSON"), "{101}", "[\"oA==\"]");
+    altered(conversion_of("varbit[]", "JSON"), "{101}", "[\"oA==\"]");
     exact(conversion_of("money[]", "JSON"), "{\"$1,000.00\"}", "[1000.00]");
     exact(conversion_of("jsonb[]", "JSON"), "{\"{\\\"a\\\": 1}\"}", "[{\"a\": 1}]");
     exact(conversion_of("vector[]", "JSON"), "{\"[1,2]\"}", "[[1,2]]");

@@ -18,6 +18,9 @@ int command_selftest(const struct invocation *invocation, struct settings *setti
 /* Logs the failure, and returns its exit status. */
 int command_fail(const struct err *err);
 
+/* `run --once` as a step of another command. *stopped says whether it was told to stop. */
+int run_once(const struct invocation *invocation, struct settings *settings, bool *stopped);
+
 /* Hands the request to the running daemon, or else stores it for the next run. Returns once it is
  * stored, not once the tables are copied. */
 int resync_perform(struct settings *settings, const struct resync_request *request);
@@ -25,3 +28,5 @@ int resync_perform(struct settings *settings, const struct resync_request *reque
 /* The snapshot (see state/snapshot.h) of the daemon on the control socket, which the caller
  * releases; NULL if none answers, or only a standby. */
 json_t *daemon_snapshot(const struct settings *settings);
+/* Whether there is such a snapshot. */
+bool daemon_answers(const struct settings *settings);

@@ -47,15 +47,13 @@ int control_connect(struct control_link *link, const struct settings *settings, 
 /* Releases the request, and closes the link. The caller releases the answer. */
 json_t *control_ask(struct control_link *link, json_t *request, int64_t timeout, struct err *err);
 void control_disconnect(struct control_link *link);
-/* Whether one does that is no standby. */
-bool daemon_answers(const struct settings *settings);
 
 /* The daemon's end, on the loop: control_server.c */
 
 struct control_server;
 
-/* Whether the path can be used. */
-int control_check_path(const char *path, struct err *err);
+/* Makes the path's folder if it is missing, and fails unless the path can be used. */
+int control_prepare_path(const char *path, struct err *err);
 /* Serves nothing until it has claimed the path. stop asks the owner to drain. */
 struct control_server *control_server_new(uv_loop_t *loop, struct settings *settings,
                                           struct supervisor *supervisor, void (*stop)(void *owner),

@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <libgen.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <utlist.h>
@@ -172,8 +173,11 @@ static const char *problem_with(const char *path)
     return NULL;
 }
 
-int control_check_path(const char *path, struct err *err)
+int control_prepare_path(const char *path, struct err *err)
 {
+    char *copy = str_dup(path);
+    mkdir(dirname(copy), S_IRWXU); /* a failure shows as a problem */
+    free(copy);
     const char *problem = problem_with(path);
     if (problem == NULL)
         return 0;
@@ -228,7 +232,7 @@ int control_server_claim(struct control_server *server, struct err *err)
     if (holds_path(server) || !(supervisor_ready(server->supervisor) || is_vacant(path)))
         return 0;
     close_socket(server);
-    if (control_check_path(path, err) != 0)
+    if (control_prepare_path(path, err) != 0)
         return -1;
     unlink(path);
     /* Not uv_pipe_bind(), whose close removes the path even when it has become another's. */

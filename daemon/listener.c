@@ -106,7 +106,7 @@ struct listener *listener_new(uv_loop_t *loop, const struct settings *settings,
     const char *host = settings->listen_host;
     struct addrinfo wanted = {.ai_flags = AI_PASSIVE, .ai_socktype = SOCK_STREAM}, *addresses;
     char *port = str_printf("%d", settings->listen_port);
-    int rc = getaddrinfo(*host ? host : NULL, port, &wanted, &addresses);
+    int rc = getaddrinfo(host, port, &wanted, &addresses);
     free(port);
     if (rc != 0) {
         err_set(err, rc == EAI_AGAIN ? ERR_TRANSIENT : ERR_CONFIG, "cannot listen on \"%s\": %s",

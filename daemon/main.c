@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <malloc.h>
 #include <signal.h>
 #include <sys/resource.h>
@@ -7,6 +8,7 @@
 #endif
 
 #include "base/units.h"
+#include "config/suggest.h"
 #include "daemon/commands.h"
 
 static int (*const commands[])(const struct invocation *, struct settings *) = {
@@ -43,6 +45,22 @@ static void tune_malloc(void)
     mallopt(M_TRIM_THRESHOLD, 16 * MIB);
 }
 
+/* Any user can read a process's arguments, for as long as it runs. */
+static void hide_passwords(char **arguments)
+{
+    for (; *arguments; arguments++)
+        if (may_hold_password(*arguments))
+            memset(*arguments, '*', strlen(*arguments));
+}
+
+/* Else a socket or a pipe would take the place of a closed one, and be sent the log. */
+static void fill_standard_streams(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/dev/null", O_RDONLY);
+}
+
 static int perform(const struct invocation *invocation)
 {
     if (invocation->command == COMMAND_HELP) {
@@ -65,14 +83,16 @@ static int perform(const struct invocation *invocation)
 
 int main(int argc, char **argv)
 {
+    fill_standard_streams();
     signal(SIGPIPE, SIG_IGN);
     raise_open_file_limit();
     tune_malloc();
 
     struct invocation invocation = {0};
     struct err err;
-    int status = invocation_parse(argc, argv, &invocation, &err) == 0 ? perform(&invocation)
-                                                                      : command_fail(&err);
+    int rc = invocation_parse(argc, argv, &invocation, &err);
+    hide_passwords(argv);
+    int status = rc == 0 ? perform(&invocation) : command_fail(&err);
     invocation_free(&invocation);
     if ((fflush(stdout) != 0 || ferror(stdout)) && status == 0) {
         log_write(LOG_LEVEL_ERROR, "could not write to standard output");

@@ -134,11 +134,6 @@ static void on_stop_request(void *owner)
 
 static int adopt(struct daemon *self, struct settings *fresh, struct err *err)
 {
-    const char *fixed = settings_needs_restart(self->settings, fresh);
-    if (fixed) {
-        err_set(err, ERR_CONFIG, "\"%s\" cannot change while pgbq runs", fixed);
-        return err_hint(err, "Restart pgbq, or undo that change and reload again.");
-    }
     if (self->supervisor && supervisor_reload(self->supervisor, fresh, err) != 0)
         return -1;
     settings_unref(self->settings);
@@ -153,7 +148,7 @@ static void reload(struct daemon *self)
     struct err err;
     if (self->supervisor)
         notify("RELOADING", "1");
-    struct settings *fresh = settings_load(self->invocation, &err);
+    struct settings *fresh = settings_reload(self->invocation, self->settings, &err);
     if (fresh && adopt(self, fresh, &err) == 0) {
         log_info("reloaded the settings");
     } else {
@@ -162,8 +157,7 @@ static void reload(struct daemon *self)
         err_wrap(&err, "keeping the old settings");
         log_err(&err);
     }
-    if (fresh)
-        settings_unref(fresh);
+    settings_unref(fresh);
     if (self->supervisor)
         notify("READY", "1");
 }
@@ -226,7 +220,7 @@ static void after_preflight(uv_work_t *work, int status)
 static int prepare_sockets(struct daemon *self, struct err *err)
 {
     struct control_link link;
-    if (control_check_path(self->settings->control_socket, err) != 0)
+    if (control_prepare_path(self->settings->control_socket, err) != 0)
         return -1;
     if (control_connect(&link, self->settings, err) == 0) {
         control_disconnect(&link);
@@ -269,9 +263,9 @@ static void start_handles(struct daemon *self)
     uv_check_start(&self->takeover, on_loop_turn);
 }
 
-int command_run(const struct invocation *invocation, struct settings *settings)
+/* Its signals stay caught until the process ends. */
+static const struct daemon *run(const struct invocation *invocation, struct settings *settings)
 {
-    /* Static, because its signals stay caught until the process ends. */
     static struct daemon self;
     struct err err;
     self = (struct daemon){.loop = uv_default_loop(),
@@ -288,5 +282,21 @@ int command_run(const struct invocation *invocation, struct settings *settings)
     if (self.supervisor)
         supervisor_free(self.supervisor);
     settings_unref(self.settings);
-    return self.exit_status;
+    return &self;
+}
+
+int command_run(const struct invocation *invocation, struct settings *settings)
+{
+    return run(invocation, settings)->exit_status;
+}
+
+int run_once(const struct invocation *invocation, struct settings *settings, bool *stopped)
+{
+    struct invocation once = *invocation;
+    once.once = true;
+    const struct daemon *self = run(&once, settings);
+    for (size_t i = 0; i < COUNT_OF(handled_signals); i++)
+        signal(handled_signals[i], SIG_DFL);
+    *stopped = self->stopping;
+    return self->exit_status;
 }

@@ -1,8 +1,6 @@
 /* verify.c: the verify command, and its repairs. */
 #include "inspect/verify.h"
 
-#include <signal.h>
-
 #include "base/clock.h"
 #include "base/units.h"
 #include "daemon/commands.h"
@@ -10,14 +8,6 @@
 /* A wait for max_staleness holds WAL in the source, so a long one has to be asked for. */
 #define STALENESS_PATIENCE (10 * SECOND)
 #define LONG_STALENESS_PATIENCE HOUR
-
-static bool daemon_runs(const struct settings *settings)
-{
-    json_t *snapshot = daemon_snapshot(settings);
-    bool runs = snapshot != NULL;
-    json_decref(snapshot);
-    return runs;
-}
 
 static int compare(const struct verify_request *request, struct verify_report *report)
 {
@@ -48,21 +38,17 @@ static int repair(const struct invocation *invocation, struct verify_request req
     if (resync(request.settings, found->to_refresh, true) != 0 ||
         resync(request.settings, found->to_rebuild, false) != 0)
         return 1;
-    int status = 0;
-    if (!daemon_runs(request.settings)) {
-        struct invocation once = *invocation;
-        once.once = true;
-        status = command_run(&once, request.settings);
-        /* It leaves them caught. */
-        signal(SIGINT, SIG_DFL);
-        signal(SIGTERM, SIG_DFL);
-    }
+    bool stopped = false;
+    int status =
+        daemon_answers(request.settings) ? 0 : run_once(invocation, request.settings, &stopped);
+    if (stopped)
+        return 1;
 
     struct strings titles = strings_copy(&found->to_refresh);
     VEC_EACH(title, found->to_rebuild)
         strings_add(&titles, *title);
     request.tables = &titles;
-    request.daemon_runs = daemon_runs;
+    request.daemon_runs = daemon_answers;
     struct verify_report after;
     int compared = compare(&request, &after);
     bool mended = compared == 0 && (status == 0 || after.tables[VERDICT_UNSETTLED] == 0);

@@ -172,8 +172,6 @@ static int assign_quantity(struct assignment *a, const char *text)
 
 static int assign_schedule(struct assignment *a, const char *text)
 {
-    if (quantity_is_off(text))
-        return 0;
     struct schedule *schedule = MEM_NEW(struct schedule);
     *(const struct schedule **)a->field = schedule;
     return schedule_parse(text, schedule, a->err);
@@ -189,7 +187,7 @@ static int assign_listen(struct assignment *a, const char *text)
     bool bracketed = len > 2 && text[0] == '[' && text[len - 1] == ']';
     int64_t port;
     if (len == 0 || (!bracketed && strcspn(text, ":/[ ") < len) ||
-        quantity_count(colon + 1, &port, a->err) != 0 || port > 65535) {
+        quantity_count(colon + 1, &port, a->err) != 0 || port < 1 || port > 65535) {
         err_set(a->err, ERR_CONFIG, "\"%s\" is not HOST:PORT", shown(text).text);
         return err_hint(a->err, "Write 127.0.0.1:9464 for this machine only, or 0.0.0.0:9464 for "
                                 "every network.");

@@ -14,3 +14,6 @@ void option_release(const struct option_spec *option, void *target);
 
 /* The order in which settings keep their overrides. */
 int table_override_compare(const void *left, const void *right);
+
+/* The first setting that differs and takes effect only at a restart, or NULL. */
+const char *settings_needs_restart(const struct settings *old, const struct settings *fresh);

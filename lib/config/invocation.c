@@ -66,24 +66,37 @@ static void store_setting(struct pairs *flags, const struct option_spec *option,
     free(joined);
 }
 
+/* option is NULL for --config. */
+static int take_value(struct parser *parser, const struct option_spec *option, const char *flag,
+                      const char *value)
+{
+    if (value == NULL && parser->rest < parser->end && !str_starts_with(*parser->rest, "--"))
+        value = *parser->rest++;
+    if (value == NULL || (option == NULL && *value == '\0')) {
+        err_set(parser->err, ERR_USAGE, "%s needs a value", flag);
+        return err_hint(parser->err, "Write %s %s.", flag, option ? option->form : "FILE");
+    }
+    /* The second would silently take the place of the first, and of what that keeps out. */
+    if (option ? option->kind == OPTION_OVERRIDES &&
+                     pairs_get(&parser->invocation->flags, option->name)
+               : parser->invocation->config_file != NULL) {
+        err_set(parser->err, ERR_USAGE, "%s is given twice", flag);
+        return err_hint(parser->err, "Join the two.");
+    }
+    if (option)
+        store_setting(&parser->invocation->flags, option, value);
+    else
+        str_set(&parser->invocation->config_file, value);
+    return 0;
+}
+
 /* value is what followed "=", or NULL. */
 static int take_flag(struct parser *parser, const char *flag, const char *value)
 {
     const struct option_spec *option =
         str_starts_with(flag, "--") ? option_find(flag + 2, false) : NULL;
-    if (option || is_general(flag, GENERAL_CONFIG)) {
-        if (value == NULL && parser->rest < parser->end && !str_starts_with(*parser->rest, "--"))
-            value = *parser->rest++;
-        if (value == NULL || (option == NULL && *value == '\0')) {
-            err_set(parser->err, ERR_USAGE, "%s needs a value", flag);
-            return err_hint(parser->err, "Write %s %s.", flag, option ? option->form : "FILE");
-        }
-        if (option)
-            store_setting(&parser->invocation->flags, option, value);
-        else
-            str_set(&parser->invocation->config_file, value);
-        return 0;
-    }
+    if (option || is_general(flag, GENERAL_CONFIG))
+        return take_value(parser, option, flag, value);
     if (is_general(flag, GENERAL_HELP))
         parser->wants_help = true;
     else if (is_general(flag, GENERAL_VERSION))

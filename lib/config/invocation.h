@@ -31,11 +31,11 @@ int invocation_parse(int argc, char **argv, struct invocation *invocation, struc
 void invocation_free(struct invocation *invocation);
 void invocation_print_help(const struct invocation *invocation, FILE *out);
 
-/* Reads the file and the variables anew. Fails with ERR_CONFIG, or ERR_USAGE for a flag. */
-/* For drop, project and dataset may be NULL; for selftest, dataset.
- * The first load fixes the process's time zone, so it must precede any other thread.
- * For run, it makes the control socket's default folder. */
+/* Reads the file and the variables. Fails with ERR_CONFIG, or ERR_USAGE for a flag.
+ * For drop, project and dataset may be NULL; for selftest, dataset.
+ * It sets the process's time zone, so it must precede any other thread. */
 struct settings *settings_load(const struct invocation *invocation, struct err *err);
 
-/* The first setting that differs and takes effect only at a restart, or NULL. */
-const char *settings_needs_restart(const struct settings *old, const struct settings *fresh);
+/* Reads them anew. Fails too if a setting differs that takes effect only at a restart. */
+struct settings *settings_reload(const struct invocation *invocation, const struct settings *old,
+                                 struct err *err);

@@ -1,9 +1,12 @@
 /* Gathers each setting's raw value from the file, the variables and the flags, the later
- * replacing the earlier; then assigns them, derives the rest, and validates the whole. */
+ * replacing the earlier; then assigns them, derives the rest, and validates the whole.
+ * Overrides lie on top of each other instead, so that one flag cannot undo a file's `exclude`. */
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/map.h"
 #include "base/units.h"
 #include "config/assign.h"
 #include "config/pattern.h"
@@ -23,6 +26,8 @@ struct loader {
     const struct node *values[MAX_OPTIONS]; /* by place in the option table */
     struct option_name flags[MAX_OPTIONS];  /* these outlive the nodes that they name */
     struct option_name variables[MAX_OPTIONS];
+    const struct node *overrides[3]; /* the file's, the variable's and the flag's */
+    bool reloading;
     struct err *err;
 };
 
@@ -31,8 +36,16 @@ static size_t place_of(const struct option_spec *option)
     return (size_t)(option - option_specs);
 }
 
-static int read_file(const char *path, int64_t largest, struct buf *out, struct err *err)
+static int read_file(const struct loader *loader, const char *path, int64_t largest,
+                     struct buf *out)
 {
+    struct err *err = loader->err;
+    struct stat status;
+    /* A second read would wait for a writer, or find no settings. */
+    if (loader->reloading && stat(path, &status) == 0 && !S_ISREG(status.st_mode)) {
+        err_set(err, ERR_CONFIG, "cannot read \"%s\" again: it is not a plain file", path);
+        return err_hint(err, "Restart pgbq instead.");
+    }
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     ssize_t got = -1;
     while (fd >= 0 && (int64_t)out->len <= largest &&
@@ -122,7 +135,7 @@ static int gather_file(struct loader *loader, const char *path)
 {
     struct buf yaml = {0};
     const struct node *root = NULL;
-    if (read_file(path, LARGEST_FILE, &yaml, loader->err) == 0)
+    if (read_file(loader, path, LARGEST_FILE, &yaml) == 0)
         root = node_parse_yaml(&loader->pool, buf_span(&yaml),
                                (struct node_source){path, true, ERR_CONFIG}, loader->err);
     buf_wipe(&yaml);
@@ -153,9 +166,13 @@ static int refuse_mistyped_variable(const char *assignment, struct err *err)
     OPTIONS_EACH(option)
         if (option_applies(option, false))
             suggestion_consider(&nearest, option->name);
+    const struct option_spec *for_one_table = option_find(nearest.word, true);
     int rc = 0;
-    if (nearest.best && nearest.distance <= (strlen(nearest.best) < 8 ? 1 : 2) &&
-        !str_equal(name, option_variable(nearest.best).text)) {
+    if (for_one_table && option_find(nearest.word, false) == NULL) {
+        err_set(err, ERR_CONFIG, "unknown variable %s", name);
+        rc = err_hint(err, "Set \"%s\" under a table in \"overrides\".", for_one_table->name);
+    } else if (nearest.best && nearest.distance <= (strlen(nearest.best) < 8 ? 1 : 2) &&
+               !str_equal(name, option_variable(nearest.best).text)) {
         err_set(err, ERR_CONFIG, "unknown variable %s", name);
         rc = err_hint(err, "Did you mean %s?", option_variable(nearest.best).text);
     }
@@ -163,29 +180,56 @@ static int refuse_mistyped_variable(const char *assignment, struct err *err)
     return rc;
 }
 
-static int gather_variables_and_flags(struct loader *loader, const struct pairs *flags)
+static int gather_variables(struct loader *loader)
 {
     for (char **entry = environ; *entry; entry++)
         if (str_starts_with(*entry, VARIABLE_PREFIX) &&
             refuse_mistyped_variable(*entry, loader->err) != 0)
             return -1;
     OPTIONS_EACH(option) {
-        if (!option_applies(option, false))
-            continue;
-        size_t place = place_of(option);
-        loader->flags[place] = option_flag(option->name);
-        loader->variables[place] = option_variable(option->name);
-        struct node_source source = {loader->flags[place].text, false, ERR_USAGE};
-        const char *text = pairs_get(flags, option->name);
-        if (text == NULL) {
-            source = (struct node_source){loader->variables[place].text, false, ERR_CONFIG};
-            text = getenv(source.name);
-            if (text == NULL || *text == '\0')
-                continue;
-        }
-        if (gather_text(loader, option, text, source) != 0)
+        struct option_name *variable = &loader->variables[place_of(option)];
+        *variable = option_variable(option->name);
+        const char *text = option_applies(option, false) ? getenv(variable->text) : NULL;
+        struct node_source source = {variable->text, false, ERR_CONFIG};
+        if (text && *text && gather_text(loader, option, text, source) != 0)
             return -1;
     }
+    return 0;
+}
+
+static int gather_flags(struct loader *loader, const struct pairs *flags)
+{
+    VEC_EACH(given, *flags) {
+        const struct option_spec *option = option_find(given->key, false);
+        struct option_name *flag = &loader->flags[place_of(option)];
+        *flag = option_flag(option->name);
+        struct node_source source = {flag->text, false, ERR_USAGE};
+        if (gather_text(loader, option, given->value, source) != 0)
+            return -1;
+    }
+    return 0;
+}
+
+static const struct node *take_overrides(struct loader *loader)
+{
+    const struct node **slot = &loader->values[place_of(option_find("overrides", false))];
+    const struct node *overrides = *slot;
+    *slot = NULL;
+    return overrides;
+}
+
+static int gather(struct loader *loader, const struct invocation *invocation)
+{
+    const char *file = invocation->config_file ? invocation->config_file : getenv("PGBQ_CONFIG");
+    if (file && *file && gather_file(loader, file) != 0)
+        return -1;
+    loader->overrides[0] = take_overrides(loader);
+    if (gather_variables(loader) != 0)
+        return -1;
+    loader->overrides[1] = take_overrides(loader);
+    if (gather_flags(loader, &invocation->flags) != 0)
+        return -1;
+    loader->overrides[2] = take_overrides(loader);
     return 0;
 }
 
@@ -198,8 +242,7 @@ static int assign_pipeline(struct loader *loader)
             value = node_new_text(&loader->pool, span_of(option->fallback),
                                   (struct node_source){"default", false, ERR_CONFIG}, 0);
         void *target = option->scope == SCOPE_PIPELINE ? (void *)settings : &settings->defaults;
-        if (value && option->kind != OPTION_OVERRIDES &&
-            option_assign(option, target, value, &loader->pool, loader->err) != 0)
+        if (value && option_assign(option, target, value, &loader->pool, loader->err) != 0)
             return -1;
     }
     return 0;
@@ -222,72 +265,97 @@ static struct table_settings inherit(const struct table_settings *defaults)
     return table;
 }
 
-static struct table_override *add_override(struct loader *loader, const struct node *key)
+/* One source's overrides, on their way onto those of the sources before it. */
+struct layer {
+    size_t beneath;  /* how many of the settings' overrides are theirs, and sorted */
+    struct map keys; /* the key that named each table */
+};
+
+static int check_override_key(struct layer *layer, const struct table_pattern *name,
+                              const struct node *key, struct err *err)
 {
-    struct table_pattern *name = pattern_parse(key->text, loader->err);
-    struct table_override *override = NULL;
-    if (name && (pattern_has_wildcard(name) || pattern_excludes(name))) {
-        err_set(loader->err, ERR_CONFIG, "an override names one table, but \"%s\" is a pattern",
+    if (pattern_has_wildcard(name) || pattern_excludes(name)) {
+        err_set(err, ERR_CONFIG, "an override names one table, but \"%s\" is a pattern",
                 shown(key->text).text);
-        err_hint(loader->err, "Name each table, or put the setting at the top level.");
-    } else if (name) {
-        override = VEC_ADD(loader->settings->overrides);
-        *override =
-            (struct table_override){str_dup(pattern_schema(name)), str_dup(pattern_table(name)),
-                                    node_origin(key), inherit(&loader->settings->defaults)};
+        return err_hint(err, "Name each table, or put the setting at the top level.");
     }
-    pattern_free(name);
-    if (override == NULL)
-        node_blame(key, NULL, loader->err);
+    char *both = str_printf("%s%c%s", pattern_schema(name), '\xff', pattern_table(name));
+    const struct node *earlier = map_put(&layer->keys, span_of(both), (void *)key);
+    free(both);
+    if (earlier == NULL)
+        return 0;
+    char *origin = node_origin(earlier);
+    err_set(err, ERR_CONFIG, "table \"%s.%s\" has another override at %s", pattern_schema(name),
+            pattern_table(name), origin);
+    free(origin);
+    return err_hint(err, "Join the two.");
+}
+
+static struct table_override *find_or_add_override(struct settings *settings, size_t sorted,
+                                                   const struct table_pattern *name,
+                                                   const struct node *key)
+{
+    struct table_override wanted = {.schema = (char *)pattern_schema(name),
+                                    .table = (char *)pattern_table(name)};
+    struct table_override *override = sorted > 0
+                                          ? bsearch(&wanted, settings->overrides.items, sorted,
+                                                    sizeof wanted, table_override_compare)
+                                          : NULL;
+    if (override == NULL) {
+        override = VEC_ADD(settings->overrides);
+        *override = (struct table_override){str_dup(wanted.schema), str_dup(wanted.table),
+                                            node_origin(key), inherit(&settings->defaults)};
+    }
     return override;
 }
 
-static int assign_override(struct loader *loader, const struct node_entry *entry)
+static int assign_table(struct loader *loader, struct table_settings *table, const struct node *map)
 {
     const struct node *values[MAX_OPTIONS] = {0};
-    struct table_override *override = add_override(loader, entry->key);
-    if (override == NULL || gather_map(entry->value, true, values, loader->err) != 0)
+    if (gather_map(map, true, values, loader->err) != 0)
         return -1;
-    struct table_settings *table = &override->settings;
     OPTIONS_EACH(option) {
         const struct node *value = values[place_of(option)];
-        if (value && option_assign(option, table, value, &loader->pool, loader->err) != 0)
+        if (value == NULL)
+            continue;
+        if (option_assign(option, table, value, &loader->pool, loader->err) != 0)
             return -1;
+        const struct strings *columns = (void *)((char *)table + option->offset);
+        if (option->withholds && option->kind == OPTION_COLUMNS && columns->count == 0)
+            return refuse_blank(value, option, loader->err);
     }
-    const struct option_spec *include = option_find("include", true);
-    if (values[place_of(include)] && table->include.count == 0)
-        return refuse_blank(values[place_of(include)], include, loader->err);
-    bool inherits_capture = values[place_of(option_find("capture", true))] == NULL;
-    if (table->query && inherits_capture && table->capture != CAPTURE_WATERMARK)
+    if (values[place_of(option_find("query", true))] &&
+        values[place_of(option_find("capture", true))] == NULL &&
+        table->capture != CAPTURE_WATERMARK)
         table->capture = CAPTURE_FULL;
     return 0;
 }
 
-static int assign_overrides(struct loader *loader)
+static int assign_override(struct loader *loader, struct layer *layer,
+                           const struct node_entry *entry)
+{
+    struct table_pattern *name = pattern_parse(entry->key->text, loader->err);
+    struct table_override *override = NULL;
+    if (name && check_override_key(layer, name, entry->key, loader->err) == 0)
+        override = find_or_add_override(loader->settings, layer->beneath, name, entry->key);
+    pattern_free(name);
+    return override ? assign_table(loader, &override->settings, entry->value)
+                    : node_blame(entry->key, NULL, loader->err);
+}
+
+static int assign_overrides(struct loader *loader, const struct node *map)
 {
     struct settings *settings = loader->settings;
-    const struct node *map = loader->values[place_of(option_find("overrides", false))];
-    if (map == NULL)
-        return 0;
-    if (require_map(map, "tables with their settings", "public.orders: {mode: append}",
-                    loader->err) != 0)
-        return -1;
-    VEC_EACH(entry, map->map)
-        if (assign_override(loader, entry) != 0)
-            return -1;
-    struct table_override *overrides = settings->overrides.items;
-    if (overrides == NULL)
-        return 0;
-    qsort(overrides, settings->overrides.count, sizeof *overrides, table_override_compare);
-    for (size_t i = 1; i < settings->overrides.count; i++) {
-        if (table_override_compare(&overrides[i - 1], &overrides[i]) != 0)
-            continue;
-        err_set(loader->err, ERR_CONFIG, "%s: table \"%s.%s\" has another override at %s",
-                overrides[i].origin, overrides[i].schema, overrides[i].table,
-                overrides[i - 1].origin);
-        return err_hint(loader->err, "Join the two.");
-    }
-    return 0;
+    struct layer layer = {.beneath = settings->overrides.count};
+    int rc = require_map(map, "tables with their settings", "public.orders: {mode: append}",
+                         loader->err);
+    for (size_t i = 0; rc == 0 && i < map->map.count; i++)
+        rc = assign_override(loader, &layer, &map->map.items[i]);
+    map_free(&layer.keys, NULL);
+    if (settings->overrides.count > 0)
+        qsort(settings->overrides.items, settings->overrides.count, sizeof(struct table_override),
+              table_override_compare);
+    return rc;
 }
 
 static char *state_dataset_for(const char *dataset)
@@ -304,7 +372,7 @@ static char *state_dataset_for(const char *dataset)
     return buf_take(&name);
 }
 
-static int derive(struct settings *settings, enum command command, struct err *err)
+static int derive(struct settings *settings, struct err *err)
 {
     bool dataset_per_schema = settings->dataset && strstr(settings->dataset, "{schema}");
     if (settings->source == NULL)
@@ -315,7 +383,7 @@ static int derive(struct settings *settings, enum command command, struct err *e
         settings->state_dataset = state_dataset_for(settings->dataset);
     settings->table_index = pattern_index_new(settings->tables.items, settings->tables.count);
     if (settings->control_socket == NULL)
-        settings->control_socket = socket_path_default(settings, command == COMMAND_RUN, err);
+        settings->control_socket = socket_path_default(settings, err);
     return settings->control_socket ? 0 : -1;
 }
 
@@ -323,7 +391,7 @@ static int read_hash_key(struct loader *loader)
 {
     struct settings *settings = loader->settings;
     struct buf key = {0};
-    int rc = read_file(settings->hash_key_file, LARGEST_HASH_KEY, &key, loader->err);
+    int rc = read_file(loader, settings->hash_key_file, LARGEST_HASH_KEY, &key);
     if (key.len > 0 && key.data[key.len - 1] == '\n')
         key.len -= key.len > 1 && key.data[key.len - 2] == '\r' ? 2 : 1;
     if (rc == 0 && key.len == 0)
@@ -340,34 +408,52 @@ static int read_hash_key(struct loader *loader)
     return 0;
 }
 
-static int load(struct loader *loader, const struct invocation *invocation)
+static int fill(struct loader *loader, const struct invocation *invocation)
 {
     struct settings *settings = loader->settings;
     enum command command = invocation->command;
-    const char *file = invocation->config_file ? invocation->config_file : getenv("PGBQ_CONFIG");
-    if (file && *file && gather_file(loader, file) != 0)
+    if (gather(loader, invocation) != 0 || assign_pipeline(loader) != 0)
         return -1;
-    if (gather_variables_and_flags(loader, &invocation->flags) != 0 ||
-        assign_pipeline(loader) != 0 || assign_overrides(loader) != 0 ||
-        derive(settings, command, loader->err) != 0 ||
+    for (size_t i = 0; i < COUNT_OF(loader->overrides); i++)
+        if (loader->overrides[i] && assign_overrides(loader, loader->overrides[i]) != 0)
+            return -1;
+    if (derive(settings, loader->err) != 0 ||
         settings_validate(settings, command, loader->err) != 0)
         return -1;
     bool sends_rows = command != COMMAND_DROP && command != COMMAND_SELFTEST;
     return sends_rows && settings->hash_key_file ? read_hash_key(loader) : 0;
 }
 
+static struct settings *load(const struct invocation *invocation, bool reloading, struct err *err)
+{
+    struct loader loader = {
+        .settings = MEM_NEW(struct settings), .reloading = reloading, .err = err};
+    atomic_init(&loader.settings->references, 1);
+    int rc = fill(&loader, invocation);
+    node_pool_free(&loader.pool);
+    if (rc == 0)
+        return loader.settings;
+    settings_unref(loader.settings);
+    return NULL;
+}
+
 struct settings *settings_load(const struct invocation *invocation, struct err *err)
 {
-    static atomic_flag zone_is_set = ATOMIC_FLAG_INIT;
-    struct loader loader = {.settings = MEM_NEW(struct settings), .err = err};
-    atomic_init(&loader.settings->references, 1);
-    int rc = load(&loader, invocation);
-    node_pool_free(&loader.pool);
-    if (rc != 0) {
-        settings_unref(loader.settings);
-        return NULL;
-    }
-    if (!atomic_flag_test_and_set(&zone_is_set))
-        zone_use(loader.settings->timezone);
-    return loader.settings;
+    struct settings *settings = load(invocation, false, err);
+    if (settings)
+        zone_use(settings->timezone);
+    return settings;
+}
+
+struct settings *settings_reload(const struct invocation *invocation, const struct settings *old,
+                                 struct err *err)
+{
+    struct settings *fresh = load(invocation, true, err);
+    const char *fixed = fresh ? settings_needs_restart(old, fresh) : NULL;
+    if (fixed == NULL)
+        return fresh;
+    settings_unref(fresh);
+    err_set(err, ERR_CONFIG, "\"%s\" cannot change while pgbq runs", fixed);
+    err_hint(err, "Restart pgbq, or undo that change and reload again.");
+    return NULL;
 }

@@ -25,7 +25,7 @@ const struct option_spec option_specs[] = {
      .check = syntax_source, .needs_restart = true,
      .summary = "The database, as a libpq URI or keyword string",
      .detail = "`PGHOST`, `PGPASSFILE` and libpq's other variables fill in what it leaves out. "
-               "Keep a password out of the flag, since other users can see a command line."},
+               "pgbq blanks a flag that holds a password as it starts, but a shell's history keeps it."},
     {PIPELINE("tables", OPTION_TABLES, tables), .form = "PATTERN,...",
      .summary = "The tables to replicate, such as public.*",
      .detail = "Required, unless every source is an override with a `query`."},
@@ -124,7 +124,8 @@ const struct option_spec option_specs[] = {
      .summary = "The zone of cron expressions and time windows"},
     {PIPELINE("overrides", OPTION_OVERRIDES, overrides), .form = "YAML",
      .summary = "Settings for single tables",
-     .detail = "A map from `schema.table` to its settings."},
+     .detail = "A map from `schema.table` to its settings. A variable or a flag changes only the "
+               "settings that it names."},
 
     {.section = "One table",
      OVERRIDE("name", OPTION_TEXT, name), .form = "NAME", .check = syntax_table_name,

@@ -1,6 +1,8 @@
 #include "config/pattern.h"
 
 #include <ctype.h>
+#include <unicase.h>
+#include <unictype.h>
 #include <unistr.h>
 
 #include "base/buf.h"
@@ -14,6 +16,8 @@ struct table_pattern {
     char *schema;
     char *table;
     bool excludes;
+    bool ignores_case; /* an exclusion without quotes, which SQL would read in any case too */
+    bool folded;       /* and it is not ASCII, so its names have been through fold() */
 };
 
 static const char *skip_spaces(const char *at)
@@ -52,8 +56,6 @@ static const char *take_name(const char **cursor, char **name)
 
 static const char *take_names(const char *at, struct table_pattern *pattern)
 {
-    if (u8_check((const uint8_t *)at, strlen(at)))
-        return "it is not UTF-8";
     const char *problem = take_name(&at, &pattern->table);
     if (problem || *at == '\0') {
         pattern->schema = str_dup("public");
@@ -65,13 +67,51 @@ static const char *take_names(const char *at, struct table_pattern *pattern)
     return problem == NULL && *at ? "it has more than one dot" : problem;
 }
 
+static bool is_ascii(const char *text)
+{
+    while (*text && (unsigned char)*text < 0x80)
+        text++;
+    return *text == '\0';
+}
+
+/* One spelling for every case, and for both ways to write an accent. The caller frees it. */
+static char *fold(const char *text)
+{
+    size_t len;
+    uint8_t *folded =
+        u8_casefold((const uint8_t *)text, strlen(text) + 1, NULL, UNINORM_NFC, NULL, &len);
+    if (folded == NULL)
+        abort();
+    return (char *)folded;
+}
+
+/* Quotes that were meant for a shell or for YAML would make an exclusion a table's name. */
+static bool is_quoted_exclusion(const char *text)
+{
+    ucs4_t first;
+    const char *rest = (const char *)u8_next(&first, (const uint8_t *)text);
+    return rest && *rest == '!' && uc_is_property_quotation_mark(first) && !strstr(rest, "\".");
+}
+
 struct table_pattern *pattern_parse(const char *text, struct err *err)
 {
-    struct table_pattern *pattern = MEM_NEW(struct table_pattern);
     const char *at = skip_spaces(text);
+    if (is_quoted_exclusion(at)) {
+        err_set(err, ERR_CONFIG, "%s has its ! inside quotes, so it would exclude nothing",
+                shown(at).text);
+        err_hint(err, "In a file, write [public.*, \"!public.cache\"], with brackets and straight "
+                      "quotes. In a flag or a variable, write public.*,!public.cache.");
+        return NULL;
+    }
+    struct table_pattern *pattern = MEM_NEW(struct table_pattern);
     pattern->text = str_dup(at);
     pattern->excludes = *at == '!';
-    const char *problem = take_names(at + pattern->excludes, pattern);
+    pattern->ignores_case = pattern->excludes && strchr(at, '"') == NULL;
+    pattern->folded = pattern->ignores_case && !is_ascii(at);
+    char *names = (pattern->folded ? fold : str_dup)(at + pattern->excludes);
+    const char *problem =
+        u8_check((const uint8_t *)at, strlen(at)) ? "it is not UTF-8" : take_names(names, pattern);
+    free(names);
     if (problem == NULL)
         return pattern;
     err_set(err, ERR_CONFIG, "cannot read the table name '%s': %s", shown(text).text, problem);
@@ -91,7 +131,7 @@ void pattern_free(struct table_pattern *pattern)
     free(pattern);
 }
 
-static bool name_matches(const char *glob, const char *name)
+static bool name_matches(const char *glob, const char *name, bool ignores_case)
 {
     const char *after_wildcard = NULL;
     const char *retry = NULL;
@@ -99,7 +139,7 @@ static bool name_matches(const char *glob, const char *name)
         if (*glob == WILDCARD) {
             after_wildcard = ++glob;
             retry = name;
-        } else if (*glob == *name) {
+        } else if (*glob == *name || (ignores_case && strncasecmp(glob, name, 1) == 0)) {
             glob++;
             name++;
         } else if (after_wildcard) {
@@ -114,9 +154,18 @@ static bool name_matches(const char *glob, const char *name)
     return *glob == '\0';
 }
 
+static bool part_matches(const struct table_pattern *pattern, const char *glob, const char *name)
+{
+    char *folded = pattern->folded ? fold(name) : NULL;
+    bool matches = name_matches(glob, folded ? folded : name, pattern->ignores_case);
+    free(folded);
+    return matches;
+}
+
 bool pattern_matches(const struct table_pattern *pattern, const char *schema, const char *table)
 {
-    return name_matches(pattern->table, table) && name_matches(pattern->schema, schema);
+    return part_matches(pattern, pattern->table, table) &&
+           part_matches(pattern, pattern->schema, schema);
 }
 
 bool pattern_excludes(const struct table_pattern *pattern)
@@ -150,14 +199,14 @@ struct placed_pattern {
 };
 
 struct pattern_index {
-    VEC(struct placed_pattern) names;     /* sorted by name, then by place */
-    VEC(struct placed_pattern) wildcards; /* in their order */
+    VEC(struct placed_pattern) names;  /* sorted by name in any case, then by place */
+    VEC(struct placed_pattern) others; /* in their order */
 };
 
 static int compare_name(const struct table_pattern *pattern, const char *schema, const char *table)
 {
-    int order = strcmp(pattern->schema, schema);
-    return order ? order : strcmp(pattern->table, table);
+    int order = strcasecmp(pattern->schema, schema);
+    return order ? order : strcasecmp(pattern->table, table);
 }
 
 static int compare_placed(const void *left, const void *right)
@@ -172,8 +221,8 @@ struct pattern_index *pattern_index_new(struct table_pattern *const *patterns, s
 {
     struct pattern_index *index = MEM_NEW(struct pattern_index);
     for (size_t i = 0; i < count; i++) {
-        if (pattern_has_wildcard(patterns[i]))
-            *VEC_ADD(index->wildcards) = (struct placed_pattern){patterns[i], i};
+        if (pattern_has_wildcard(patterns[i]) || patterns[i]->folded)
+            *VEC_ADD(index->others) = (struct placed_pattern){patterns[i], i};
         else
             *VEC_ADD(index->names) = (struct placed_pattern){patterns[i], i};
     }
@@ -187,30 +236,38 @@ void pattern_index_free(struct pattern_index *index)
     if (index == NULL)
         return;
     free(index->names.items);
-    free(index->wildcards.items);
+    free(index->others.items);
     free(index);
+}
+
+static const struct placed_pattern *last_named(const struct pattern_index *index,
+                                               const char *schema, const char *table)
+{
+    const struct placed_pattern *names = index->names.items;
+    size_t low = 0;
+    for (size_t high = index->names.count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (compare_name(names[middle].pattern, schema, table) <= 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    while (low-- > 0 && compare_name(names[low].pattern, schema, table) == 0)
+        if (pattern_matches(names[low].pattern, schema, table))
+            return &names[low];
+    return NULL;
 }
 
 const struct table_pattern *pattern_index_last_match(const struct pattern_index *index,
                                                      const char *schema, const char *table)
 {
-    const struct placed_pattern *named = NULL;
-    for (size_t low = 0, high = index->names.count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        int order = compare_name(index->names.items[middle].pattern, schema, table);
-        if (order == 0)
-            named = &index->names.items[middle];
-        if (order <= 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    for (size_t i = index->wildcards.count; i-- > 0;) {
-        const struct placed_pattern *wildcard = &index->wildcards.items[i];
-        if (named && named->place > wildcard->place)
+    const struct placed_pattern *named = last_named(index, schema, table);
+    for (size_t i = index->others.count; i-- > 0;) {
+        const struct placed_pattern *other = &index->others.items[i];
+        if (named && named->place > other->place)
             break;
-        if (pattern_matches(wildcard->pattern, schema, table))
-            return wildcard->pattern;
+        if (pattern_matches(other->pattern, schema, table))
+            return other->pattern;
     }
     return named ? named->pattern : NULL;
 }

@@ -3,7 +3,7 @@
 
 #include "config/settings.h"
 
-/* The names in a pattern that has no wildcard. */
+/* The names in a pattern. A wildcard in one is a byte that only another wildcard matches. */
 const char *pattern_schema(const struct table_pattern *pattern);
 const char *pattern_table(const struct table_pattern *pattern);
 

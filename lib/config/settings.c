@@ -1,7 +1,6 @@
 #include "config/settings.h"
 
 #include "config/assign.h"
-#include "config/invocation.h"
 #include "config/pattern.h"
 
 const char *pairs_get(const struct pairs *pairs, const char *key)

@@ -26,14 +26,11 @@ static bool is_own_folder(const struct stat *status)
            (status->st_mode & (S_IWGRP | S_IWOTH)) == 0;
 }
 
-static char *path_in_user_folder(const struct settings *settings, bool create, struct err *err)
+static char *path_in_user_folder(const struct settings *settings, struct err *err)
 {
     char *folder = str_printf("/tmp/pgbq-%ju", (uintmax_t)geteuid());
     char *path = NULL;
     struct stat status;
-    /* If this fails, so does binding the socket, which reports it. */
-    if (create)
-        mkdir(folder, S_IRWXU);
     if (lstat(folder, &status) != 0 || is_own_folder(&status)) {
         path = path_in(folder, strlen(folder), settings);
     } else {
@@ -45,7 +42,7 @@ static char *path_in_user_folder(const struct settings *settings, bool create, s
     return path;
 }
 
-char *socket_path_default(const struct settings *settings, bool create, struct err *err)
+char *socket_path_default(const struct settings *settings, struct err *err)
 {
     const char *folders = getenv("RUNTIME_DIRECTORY");
     if (folders && *folders)
@@ -57,5 +54,5 @@ char *socket_path_default(const struct settings *settings, bool create, struct e
     if (is_ours || access(path, F_OK) == 0)
         return path;
     free(path);
-    return path_in_user_folder(settings, create, err);
+    return path_in_user_folder(settings, err);
 }

@@ -3,5 +3,5 @@
 
 #include "config/settings.h"
 
-/* The caller frees the path. With `create`, makes the user's own folder for it if need be. */
-char *socket_path_default(const struct settings *settings, bool create, struct err *err);
+/* The caller frees the path. Its folder need not exist yet. */
+char *socket_path_default(const struct settings *settings, struct err *err);

@@ -56,12 +56,17 @@ void suggestion_consider(struct suggestion *suggestion, const char *candidate)
     }
 }
 
+bool may_hold_password(const char *text)
+{
+    const char *colon = strchr(text, ':');
+    const char *password = strcasestr(text, "password");
+    return (colon && strchr(colon, '@')) || (password && strpbrk(password, "=:"));
+}
+
 struct shown shown(const char *text)
 {
     struct shown out;
-    const char *colon = strchr(text, ':');
-    const char *password = strcasestr(text, "password");
-    if ((colon && strchr(colon, '@')) || (password && strpbrk(password, "=:")))
+    if (may_hold_password(text))
         return (struct shown){"..."};
     int room = sizeof out.text - sizeof "...";
     snprintf(out.text, sizeof out.text, "%.*s%s", room, text,

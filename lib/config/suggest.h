@@ -15,6 +15,8 @@ void suggestion_consider(struct suggestion *suggestion, const char *candidate);
 /* Equal but for case, and for "-" against "_". */
 bool word_equal(const char *a, const char *b);
 
+bool may_hold_password(const char *text);
+
 /* The user's text for a message: cut short, and withheld if it may hold a password. */
 struct shown {
     char text[136];

@@ -15,11 +15,28 @@ static int missing(const char *name, const char *example, struct err *err)
                     option_flag(name).text, example, option_variable(name).text, name);
 }
 
+/* The last match decides, so an exclusion that stands too early would let its tables out. */
+static int check_exclusions(const struct settings *settings, struct err *err)
+{
+    VEC_EACH(pattern, settings->tables) {
+        if (!pattern_excludes(*pattern))
+            continue;
+        enum selection outcome =
+            settings_select(settings, pattern_schema(*pattern), pattern_table(*pattern));
+        if (pattern != settings->tables.items && outcome != SELECTED_BY_WILDCARD)
+            continue;
+        err_set(err, ERR_CONFIG, "%s in \"tables\" has no effect, since the last match decides",
+                pattern_text(*pattern));
+        return err_hint(err, "Move it after the patterns that select its tables.");
+    }
+    return 0;
+}
+
 static int check_tables(const struct settings *settings, struct err *err)
 {
     VEC_EACH(pattern, settings->tables)
         if (!pattern_excludes(*pattern))
-            return 0;
+            return check_exclusions(settings, err);
     if (settings->tables.count > 0) {
         err_set(err, ERR_CONFIG, "\"tables\" only excludes, so it selects nothing");
         return err_hint(err, "Put a pattern such as public.* before the exclusions.");

@@ -56,6 +56,8 @@ static int report_syntax(struct reader *reader)
         err_set(reader->err, ERR_CONFIG, "not valid YAML: %s", parser->problem);
     if (memmem(reader->input.data, reader->input.len, "\xc2\xa0", 2))
         err_hint(reader->err, "Retype the no-break spaces, which come with text from web pages.");
+    else if (memmem(reader->input.data, reader->input.len, "```", 3))
+        err_hint(reader->err, "Remove the ``` lines, which come with text from Markdown.");
     else
         err_hint(reader->err, "%s", quoting_hint);
     return blame_line(reader, parser->problem_mark.line + 1);

@@ -1,7 +1,9 @@
 """Settings as a user meets them. tests/unit has the many small cases."""
 
 import json
+import os
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -72,3 +74,36 @@ def test_a_bad_file_leaves_the_running_settings_alone(db, pgbq):
     pgbq.wait_log(daemon, f'pgbq.yaml:{line}: mode: "apend"')
     db.sql("insert into t values (1)")
     pgbq.sync()
+
+
+def test_the_version_needs_no_settings(pgbq):
+    assert pgbq.command("--version", config=False).stdout.startswith("pgbq 0.")
+
+
+def test_a_password_in_a_flag_leaves_the_list_of_processes(db, pgbq):
+    db.sql("create table t(id int primary key)")
+    daemon = pgbq.start("--source", f"{db.conninfo()} password=hunter2")
+    arguments = Path(f"/proc/{daemon.pid}/cmdline").read_text()
+    assert "hunter2" not in arguments and str(pgbq.config_file) in arguments
+    pgbq.reload()
+    pgbq.wait_log(daemon, "reloaded the settings")
+
+
+def test_settings_from_a_pipe_are_kept_at_a_reload(db, pgbq):
+    db.sql("create table t(id int primary key)")
+    pipe = pgbq.directory / "pipe"
+    os.mkfifo(pipe)
+    daemon = pgbq.spawn("run", "--config", str(pipe), config=False)
+    pipe.write_text(pgbq.config_file.read_text())
+    pgbq.wait_log(daemon, "streaming from")
+    pgbq.reload()
+    pgbq.wait_log(daemon, "it is not a plain file")
+    db.sql("insert into t values (1)")
+    pgbq.sync()
+
+
+def test_an_exclusion_keeps_out_the_table_that_sql_would_mean(db, pgbq, bq):
+    db.sql("create table t(id int primary key); create table Secrets(id int primary key)")
+    pgbq.configure(tables=["public.*", "!public.Secrets"])
+    pgbq.once()
+    assert [entry["table"] for entry in pgbq.status()["tables"]] == ["t"]

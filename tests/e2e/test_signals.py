@@ -1,7 +1,9 @@
 """Stopping, reloading, and what systemd is told."""
 
+import os
 import signal
 import socket
+import subprocess
 
 import pytest
 
@@ -105,3 +107,40 @@ def test_systemd_is_told_each_step(db, pgbq, cleanup, abstract):
     daemon.signal(signal.SIGTERM)
     hear("STOPPING=1")
     daemon.wait()
+
+
+def in_shell(pgbq, cleanup, line):
+    process = cleanup.enter_context(subprocess.Popen(
+        ["sh", "-c", f'exec "$0" --config "$1" {line}', pgbq.binary, pgbq.config_file],
+        env=pgbq.environment({}), text=True, stderr=subprocess.PIPE))
+    cleanup.callback(process.kill)
+    return process
+
+
+def test_nothing_takes_the_place_of_a_closed_standard_stream(db, pgbq, cleanup):
+    db.sql(TABLE)
+    daemon = in_shell(pgbq, cleanup, "run <&- >&- 2>&-")
+    pgbq.wait_equal()
+    assert {os.readlink(f"/proc/{daemon.pid}/fd/{fd}") for fd in range(3)} == {os.devnull}
+
+
+def test_output_that_cannot_be_written_is_a_failure(pgbq, cleanup):
+    process = in_shell(pgbq, cleanup, "--help >/dev/full")
+    assert process.wait(30) == 1 and "could not write" in process.stderr.read()
+
+
+def test_a_repair_makes_its_sockets_folder_and_ends_at_a_signal(db, pgbq, bq):
+    db.sql(TABLE)
+    pgbq.once()
+    with bq.fault("append", generations("public_t"), times="forever", action="row_errors",
+                  column="id", value=2):
+        db.sql("insert into t values (2)")
+        pgbq.once()
+    with bq.stall(generations("public_t")) as stall:
+        repair = pgbq.spawn("verify", "--repair",
+                            env={"RUNTIME_DIRECTORY": str(pgbq.directory / "new")})
+        pgbq.wait_fired(stall)
+        repair.signal(signal.SIGTERM)
+        pgbq.wait_log(repair, "stopping on SIGTERM")
+    repair.wait(expect=1)
+    assert repair.stdout.count("Tables:") == 1

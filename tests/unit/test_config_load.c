@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/buf.h"
 #include "base/clock.h"
 #include "base/units.h"
 #include "config/invocation.h"
@@ -139,6 +140,62 @@ TEST(an_override_lies_on_top_of_the_pipeline)
     settings_unref(s);
 }
 
+TEST(overrides_from_a_variable_and_a_flag_keep_the_rest_of_the_files)
+{
+    setenv("PGBQ_OVERRIDES", "{public.users: {mode: append, name: a}, z: {name: z}}", 1);
+    struct settings *s = load("check --overrides {\"users\":{\"name\":\"b\"},\"a\":{}}",
+                              REQUIRED "overrides: {users: {exclude: [secret]}, y: {where: ok}}");
+    unsetenv("PGBQ_OVERRIDES");
+    const struct table_settings *users = settings_for_table(s, "public", "users");
+    assert_int_equal(s->overrides.count, 4);
+    assert_true(strings_contain(&users->exclude, "secret"));
+    assert_int_equal(users->mode, MODE_APPEND);
+    assert_string_equal(users->name, "b");
+    assert_string_equal(settings_for_table(s, "public", "y")->where, "ok");
+    assert_string_equal(settings_for_table(s, "public", "z")->name, "z");
+    settings_unref(s);
+}
+
+TEST(an_exclusion_that_would_keep_nothing_out_is_refused)
+{
+    static const char *const cases[][2] = {
+        {"['!secret', public.*]", "!secret in \"tables\" has no effect"},
+        {"['!*.tmp_*', public.*]", "has no effect"},
+        {"[sales.*, '!public.tmp_*', public.*]", "!public.tmp_* in \"tables\" has no effect"},
+        {"public.*, \"!public.secret\"", "inside quotes"},
+        {"public.*, '!secret'", "inside quotes"},
+        {"[public.*, \u201c!public.secret\u201d]", "inside quotes"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        char *yaml = str_printf("project: a\ndataset: b\ntables: %s", cases[i][0]);
+        assert_refused("check", yaml, ERR_CONFIG, cases[i][1], "");
+        free(yaml);
+    }
+    struct settings *s = load("check --tables *.*,!Logs.*,logs.keep_*,!a,a", REQUIRED);
+    assert_int_equal(settings_select(s, "logs", "other"), SELECTED_NOT);
+    assert_int_equal(settings_select(s, "logs", "keep_1"), SELECTED_BY_WILDCARD);
+    assert_int_equal(settings_select(s, "public", "a"), SELECTED_BY_NAME);
+    settings_unref(s);
+}
+
+TEST(limits_are_refused_at_once)
+{
+    struct buf labels = {0}, windows = {0};
+    buf_add_str(&labels, REQUIRED "labels:\n");
+    buf_add_str(&windows, REQUIRED "max_staleness:\n");
+    for (int i = 0; i < 57; i++) {
+        buf_printf(&labels, "  l%d: x\n", i);
+        buf_printf(&windows, "  00:%02d-12:00: 1m\n", i);
+    }
+    assert_refused("check", buf_str(&labels), ERR_CONFIG, "57 entries, and at most 56", "");
+    assert_refused("check", buf_str(&windows), ERR_CONFIG, "p.yaml:21: max_staleness: there", "");
+    char *path = str_printf(REQUIRED "control_socket: /%0107d", 0);
+    assert_refused("check", path, ERR_CONFIG, "longer than 107 bytes", "shorter");
+    free(path);
+    buf_free(&labels);
+    buf_free(&windows);
+}
+
 TEST(a_file_works_however_it_was_saved)
 {
     static const char *const files[] = {
@@ -198,6 +255,20 @@ TEST(a_fault_in_the_file_names_its_line_and_the_fix)
         {"overrides:\n  a: {include: [b], exclude: [c]}", "cannot be used together", ""},
         {"overrides:\n  a: {key: [b], exclude: [b]}", "which \"exclude\" leaves out", ""},
         {"overrides:\n  a: {rename: {b: x, c: X}}", "calls both", ""},
+        {"overrides:\n  a: {exclude: []}", "p.yaml:5: \"exclude\" is empty", ""},
+        {"overrides:\n  a: {hash: ','}", "p.yaml:5: \"hash\" is empty", ""},
+        {"overrides:\n  a: {exclude: [b, '']}", "exclude: a value is empty", "remove"},
+        {"overrides:\n  a: {exclude: [b, b]}", "\"b\" is listed twice", ""},
+        {"overrides:\n  a: {exclude: {b: c}}", "expected a list", "[a, b]"},
+        {"schedule: never", "p.yaml:4: schedule: cannot run at \"never\"", "15m"},
+        {"listen: 127.0.0.1:0", "is not HOST:PORT", ""},
+        {"types: {point: GEOGRAPHY}", "not a BigQuery type that pgbq writes", "STRING"},
+        {"labels: {Team: a}", "\"Team\" is not a valid label key", "lowercase"},
+        {"source: host=h port=x", "a port that is not a number", ""},
+        {"slot: \"a\\0\"", "p.yaml:4: a value cannot hold a NUL", ""},
+        {"[a]: b", "p.yaml:4: a key must be plain text", ""},
+        {"<<: a", "p.yaml:4: \"<<\" can only merge", ""},
+        {"```", "p.yaml:4: not valid YAML", "Markdown"},
         {"capture: watermark", "needs a column", "overrides"},
         {"hash_key_file: none.key", "p.yaml:4: hash key: cannot read \"etc/none.key\"", ""},
     };
@@ -222,6 +293,9 @@ TEST(a_fault_on_the_command_line_is_a_usage_error)
         {"run --mode x", "--mode: \"x\" is not one of", ""},
         {"run --labels a", "--labels: expected keys", "a=x"},
         {"run --overrides {a:", "--overrides: not valid YAML", ""},
+        {"run -c a.yaml --config b.yaml", "--config is given twice", "Join"},
+        {"run --overrides {} --overrides {}", "--overrides is given twice", "Join"},
+        {"run --location \xff", "--location: a value is not UTF-8", ""},
         {"resync", "either tables or --all", ""},
         {"resync a --all", "either tables or --all", ""},
         {"verify a.b.c", "more than one dot", ""},
@@ -257,6 +331,9 @@ TEST(only_a_near_miss_among_variables_is_refused)
     setenv("PGBQ_MOED", "append", 1);
     assert_refused("check", REQUIRED, ERR_CONFIG, "unknown variable PGBQ_MOED", "PGBQ_MODE?");
     unsetenv("PGBQ_MOED");
+    setenv("PGBQ_EXCLUDE", "secret", 1);
+    assert_refused("check", REQUIRED, ERR_CONFIG, "unknown variable PGBQ_EXCLUDE", "overrides");
+    unsetenv("PGBQ_EXCLUDE");
     setenv("PGBQ_MODE", "x", 1);
     assert_refused("check", REQUIRED, ERR_CONFIG, "PGBQ_MODE: \"x\"", "");
     unsetenv("PGBQ_MODE");
@@ -313,9 +390,14 @@ TEST(a_reload_knows_what_needs_a_restart)
     struct settings *old = load("run", REQUIRED "listen: '[::1]:1'");
     assert_string_equal(old->listen_host, "::1");
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct settings *fresh = load(cases[i][0], REQUIRED "listen: '[::1]:1'");
-        assert_true(str_equal(settings_needs_restart(old, fresh), cases[i][1]));
+        struct invocation invocation;
+        assert_int_equal(parse(cases[i][0], &invocation), 0);
+        struct settings *fresh = settings_reload(&invocation, old, &err);
+        assert_true((fresh == NULL) == (cases[i][1] != NULL));
+        if (fresh == NULL)
+            assert_contains(err.message, cases[i][1]);
         settings_unref(fresh);
+        invocation_free(&invocation);
     }
     assert_string_equal(getenv("TZ"), "UTC0");
     settings_unref(old);
@@ -370,6 +452,9 @@ int main(void)
         cmocka_unit_test(defaults_fill_what_is_left_out),
         cmocka_unit_test(a_flag_beats_a_variable_beats_the_file),
         cmocka_unit_test(an_override_lies_on_top_of_the_pipeline),
+        cmocka_unit_test(overrides_from_a_variable_and_a_flag_keep_the_rest_of_the_files),
+        cmocka_unit_test(an_exclusion_that_would_keep_nothing_out_is_refused),
+        cmocka_unit_test(limits_are_refused_at_once),
         cmocka_unit_test(a_file_works_however_it_was_saved),
         cmocka_unit_test(a_fault_in_the_file_names_its_line_and_the_fix),
         cmocka_unit_test(a_fault_on_the_command_line_is_a_usage_error),

@@ -23,6 +23,16 @@ TEST(names_match_exactly_as_typed)
     assert_true(matches("売上.注文[1]?\\", "売上", "注文[1]?\\"));
 }
 
+TEST(an_exclusion_without_quotes_matches_any_case_and_either_accent)
+{
+    assert_true(matches("!Sales.Secrets", "sales", "secrets"));
+    assert_true(matches("!tmp_*", "public", "TMP_1"));
+    assert_true(matches("!cafe\u0301*", "public", "CAF\u00c9S"));
+    assert_true(matches("!CAF\u00c9", "public", "cafe\u0301"));
+    assert_false(matches("!caf\u00e9", "public", "cafe"));
+    assert_false(matches("!\"Secrets\"", "public", "secrets"));
+}
+
 TEST(a_bare_name_is_in_public)
 {
     assert_true(matches("orders", "public", "orders"));
@@ -45,7 +55,8 @@ TEST(quotes_make_any_name_literal)
     assert_true(matches("\"say \"\"hi\"\"\"", "public", "say \"hi\""));
     assert_true(matches("\"\"\"\"", "public", "\""));
     assert_true(matches("\" padded \"", "public", " padded "));
-    assert_true(matches("\"!bang\"", "public", "!bang"));
+    assert_true(matches("public.\"!bang\"", "public", "!bang"));
+    assert_true(matches("\"!bang\".t", "!bang", "t"));
     assert_true(matches("\"*\"", "public", "*"));
     assert_false(matches("\"*\"", "public", "orders"));
 }
@@ -66,7 +77,8 @@ TEST(malformed_patterns_are_refused_with_the_cause)
 
 TEST(the_index_agrees_with_trying_each_pattern)
 {
-    static const char *const texts[] = {"a.x", "!a.x", "a.*", "!*.x", "b.y", "!b.*", "*.*", "a.y"};
+    static const char *const texts[] = {"a.x", "!a.x", "a.*",  "!*.x", "b.y",       "!b.*",
+                                        "*.*", "a.y",  "!A.x", "A.x",  "!a.\u00c9", "a.\u00e9"};
     unsigned seed = 1;
     for (int round = 0; round < 500; round++) {
         struct err err;
@@ -74,9 +86,9 @@ TEST(the_index_agrees_with_trying_each_pattern)
         for (size_t i = 0; i < COUNT_OF(patterns); i++)
             patterns[i] = pattern_parse(texts[(size_t)rand_r(&seed) % COUNT_OF(texts)], &err);
         struct pattern_index *index = pattern_index_new(patterns, COUNT_OF(patterns));
-        for (int name = 0; name < 4; name++) {
+        for (int name = 0; name < 8; name++) {
             const char *schema = name & 1 ? "a" : "b";
-            const char *table = name & 2 ? "x" : "y";
+            const char *table = (const char *[]){"x", "y", "X", "\u00e9"}[name / 2];
             const struct table_pattern *last = NULL;
             for (size_t i = 0; i < COUNT_OF(patterns); i++)
                 if (pattern_matches(patterns[i], schema, table))
@@ -93,6 +105,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(names_match_exactly_as_typed),
+        cmocka_unit_test(an_exclusion_without_quotes_matches_any_case_and_either_accent),
         cmocka_unit_test(a_bare_name_is_in_public),
         cmocka_unit_test(a_wildcard_stays_within_its_name),
         cmocka_unit_test(quotes_make_any_name_literal),

@@ -132,7 +132,7 @@ def test_output_that_cannot_be_written_is_a_failure(pgbq, cleanup):
 def test_a_repair_makes_its_sockets_folder_and_ends_at_a_signal(db, pgbq, bq):
     db.sql(TABLE)
     pgbq.once()
-    with bq.fault("append", generations("public_t"), times="forever", action="row_errors",
+    with bq.fault("append", generations("public_t"), times="forever", action="lose_rows",
                   column="id", value=2):
         db.sql("insert into t values (2)")
         pgbq.once()

@@ -32,7 +32,7 @@ def test_only_values_that_moved_are_a_difference(db, pgbq, bq):
     pgbq.once()
     assert "public.t: equal" in pgbq.command("verify").stdout
     for number, (_, new) in enumerate(MOVED):
-        bq.fault("append", generations("public_t"), times="forever", action="row_errors",
+        bq.fault("append", generations("public_t"), times="forever", action="lose_rows",
                  column="id", value=number)
         db.sql("update t set j = %s where id = %s", json.dumps(new), number)
     pgbq.once()

@@ -1,6 +1,7 @@
 #include "bigquery/access.h"
 
 #include "bigquery/resource.h"
+#include "net/url.h"
 
 #define COVER_NOTE "Protected by pgbq like the columns that it can reveal."
 
@@ -76,11 +77,11 @@ bool access_cover_field(json_t *field, const json_t *table, const struct strings
     return alike;
 }
 
-/* Takes the body, and posts it; or GETs without one. */
-static int call(struct bq_rest *rest, const json_t *table, const char *suffix, json_t *body,
-                json_t **reply, struct err *err)
+/* Takes the body, which may be NULL. */
+static int call(struct bq_rest *rest, const char *method, const json_t *table, const char *suffix,
+                json_t *body, json_t **reply, struct err *err)
 {
-    struct bq_request request = {.method = body ? "POST" : "GET",
+    struct bq_request request = {.method = method,
                                  .dataset = rest_text(table, "tableReference", "datasetId", NULL),
                                  .table = rest_text(table, "tableReference", "tableId", NULL),
                                  .suffix = suffix,
@@ -93,7 +94,7 @@ static int call(struct bq_rest *rest, const json_t *table, const char *suffix, j
 static int read_bindings(struct bq_rest *rest, const json_t *table, json_t **policy,
                          struct err *err)
 {
-    return call(rest, table, ":getIamPolicy", json_object(), policy, err);
+    return call(rest, "POST", table, ":getIamPolicy", json_object(), policy, err);
 }
 
 /* Appends every row access policy to the list. */
@@ -104,15 +105,14 @@ static int list_row_policies(struct bq_rest *rest, const json_t *table, json_t *
     buf_add_str(&suffix, "/rowAccessPolicies");
     int rc;
     json_t *page;
-    while ((rc = call(rest, table, buf_str(&suffix), NULL, &page, err)) == 0) {
+    while ((rc = call(rest, "GET", table, buf_str(&suffix), NULL, &page, err)) == 0) {
         if (json_object_get(page, "rowAccessPolicies"))
             json_array_extend(list, json_object_get(page, "rowAccessPolicies"));
         const char *token = rest_text(page, "nextPageToken", NULL);
         bool more = token && *token;
         suffix.len = 0;
         buf_add_str(&suffix, "/rowAccessPolicies?pageToken=");
-        for (; more && *token; token++)
-            buf_printf(&suffix, "%%%02X", (unsigned char)*token);
+        url_add_escaped(&suffix, more ? token : "", "");
         json_decref(page);
         if (!more)
             break;
@@ -121,15 +121,36 @@ static int list_row_policies(struct bq_rest *rest, const json_t *table, json_t *
     return rc;
 }
 
+static const char *id_of(const json_t *policy)
+{
+    return rest_text(policy, "rowAccessPolicyReference", "policyId", NULL);
+}
+
+static bool has_policy(const json_t *policies, const char *id)
+{
+    for (size_t i = 0; i < json_array_size(policies); i++)
+        if (str_equal(id_of(json_array_get(policies, i)), id))
+            return true;
+    return false;
+}
+
+/* action follows the policy's own path. */
+static int call_policy(struct bq_rest *rest, const char *method, const json_t *table,
+                       const char *id, const char *action, json_t *body, json_t **reply,
+                       struct err *err)
+{
+    char *suffix = str_printf("/rowAccessPolicies/%s%s", id, action);
+    int rc = call(rest, method, table, suffix, body, reply, err);
+    free(suffix);
+    return rc;
+}
+
 static int copy_row_policy(struct bq_rest *rest, const json_t *table, const json_t *from,
                            const json_t *policy, struct err *err)
 {
-    const char *id = rest_text(policy, "rowAccessPolicyReference", "policyId", NULL);
-    char *suffix = str_printf("/rowAccessPolicies/%s:getIamPolicy", id);
+    const char *id = id_of(policy);
     json_t *granted;
-    int rc = call(rest, from, suffix, json_object(), &granted, err);
-    free(suffix);
-    if (rc != 0)
+    if (call_policy(rest, "POST", from, id, ":getIamPolicy", json_object(), &granted, err) != 0)
         return -1;
 
     json_t *grantees = json_array(), *binding;
@@ -142,36 +163,54 @@ static int copy_row_policy(struct bq_rest *rest, const json_t *table, const json
     json_t *body =
         json_pack("{s:o, s:O, s:o}", "rowAccessPolicyReference", reference, "filterPredicate",
                   json_object_get(policy, "filterPredicate"), "grantees", grantees);
-    rc = call(rest, table, "/rowAccessPolicies", body, NULL, err);
-    if (rc != 0 && err->kind != ERR_CONFLICT)
-        return err_wrap(err, "row access policy \"%s\"", id);
-    return 0;
+    int rc = call(rest, "POST", table, "/rowAccessPolicies", json_incref(body), NULL, err);
+    if (rc != 0 && err->kind == ERR_CONFLICT)
+        rc = call_policy(rest, "PUT", table, id, "", json_incref(body), NULL, err);
+    json_decref(body);
+    return rc == 0 ? 0 : err_wrap(err, "row access policy \"%s\"", id);
+}
+
+/* Each policy lets someone in, so one that was dropped meanwhile must go. But if all were, they
+ * stay: without any, the table would be open to all its readers. */
+static int copy_row_policies(struct bq_rest *rest, const json_t *table, const json_t *from,
+                             struct err *err)
+{
+    json_t *wanted = json_array(), *found = json_array(), *policy;
+    size_t i;
+    int rc = list_row_policies(rest, from, wanted, err);
+    if (rc == 0 && json_array_size(wanted) > 0)
+        rc = list_row_policies(rest, table, found, err);
+    json_array_foreach(wanted, i, policy)
+        if (rc == 0)
+            rc = copy_row_policy(rest, table, from, policy, err);
+    json_array_foreach(found, i, policy)
+        if (rc == 0 && !has_policy(wanted, id_of(policy)))
+            rc = call_policy(rest, "DELETE", table, id_of(policy), "", NULL, NULL, err);
+    json_decref(wanted);
+    json_decref(found);
+    return rc;
 }
 
 static int copy_bindings(struct bq_rest *rest, const json_t *table, const json_t *from,
                          struct err *err)
 {
-    json_t *policy;
-    if (read_bindings(rest, from, &policy, err) != 0)
-        return -1;
-    json_t *bindings = json_object_get(policy, "bindings");
-    int rc = 0;
-    if (json_array_size(bindings) > 0)
-        rc = call(rest, table, ":setIamPolicy",
-                  json_pack("{s:{s:O}}", "policy", "bindings", bindings), NULL, err);
-    json_decref(policy);
+    json_t *wanted = NULL, *found = NULL;
+    int rc = read_bindings(rest, from, &wanted, err);
+    json_t *bindings = json_object_get(wanted, "bindings");
+    if (rc == 0 && json_array_size(bindings) == 0)
+        rc = read_bindings(rest, table, &found, err);
+    if (rc == 0 &&
+        json_array_size(bindings) + json_array_size(json_object_get(found, "bindings")) > 0)
+        rc = call(rest, "POST", table, ":setIamPolicy",
+                  json_pack("{s:{s:O*}}", "policy", "bindings", bindings), NULL, err);
+    json_decref(wanted);
+    json_decref(found);
     return rc;
 }
 
 int access_inherit(struct bq_rest *rest, const json_t *table, const json_t *from, struct err *err)
 {
-    json_t *policies = json_array(), *policy;
-    size_t i;
-    int rc = list_row_policies(rest, from, policies, err);
-    json_array_foreach(policies, i, policy)
-        if (rc == 0)
-            rc = copy_row_policy(rest, table, from, policy, err);
-    json_decref(policies);
+    int rc = copy_row_policies(rest, table, from, err);
     if (rc == 0)
         rc = copy_bindings(rest, table, from, err);
     if (rc == 0)

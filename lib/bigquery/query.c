@@ -47,24 +47,6 @@ static void add_label(json_t *labels, const char *key, const char *text)
     free(value);
 }
 
-static int add_parameters(json_t *body, const struct pairs *parameters, struct err *err)
-{
-    if (parameters->count == 0)
-        return 0;
-    json_t *list = json_array();
-    json_object_set_new(body, "parameterMode", json_string("NAMED"));
-    json_object_set_new(body, "queryParameters", list);
-    VEC_EACH(pair, *parameters) {
-        json_t *parameter = json_pack("{ss s{ss} s{so}}", "name", pair->key, "parameterType",
-                                      "type", "STRING", "parameterValue", "value",
-                                      pair->value ? json_string(pair->value) : json_null());
-        if (json_array_append_new(list, parameter) != 0)
-            return err_set(err, ERR_FAILED, "cannot send query parameter \"%s\": it is not UTF-8",
-                           pair->key);
-    }
-    return 0;
-}
-
 /* The request's id makes a repeat after a lost reply run the statement only once. */
 static int fill_request(const struct run *run, json_t *body, struct err *err)
 {
@@ -88,7 +70,7 @@ static int fill_request(const struct run *run, json_t *body, struct err *err)
     add_label(labels, "pgbq_pipeline", run->rest->settings->name);
     add_label(labels, "pgbq_purpose", query->purpose);
     json_object_set_new(body, "labels", labels);
-    return add_parameters(body, &query->parameters, err);
+    return 0;
 }
 
 static int start_job(struct run *run, json_t **page, struct err *err)

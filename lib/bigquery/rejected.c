@@ -19,16 +19,24 @@ enum {
     REASON,
     VALUE,
     AT,
+    SOURCE,
     CHANGE,
     ORDER
 };
 static const struct own_column columns[] = {
-    {"pipeline", BQ_STRING},     {"target", BQ_STRING},
-    {"seq", BQ_STRING},          {"column_name", BQ_STRING},
-    {"piece", BQ_INT64},         {"pieces", BQ_INT64},
-    {"op", BQ_STRING},           {"reason", BQ_STRING},
-    {"value", BQ_STRING},        {"rejected_at", BQ_TIMESTAMP},
-    {"_CHANGE_TYPE", BQ_STRING}, {"_CHANGE_SEQUENCE_NUMBER", BQ_STRING},
+    {"pipeline", BQ_STRING},
+    {"target", BQ_STRING},
+    {"seq", BQ_STRING},
+    {"column_name", BQ_STRING},
+    {"piece", BQ_INT64},
+    {"pieces", BQ_INT64},
+    {"op", BQ_STRING},
+    {"reason", BQ_STRING},
+    {"value", BQ_STRING},
+    {"rejected_at", BQ_TIMESTAMP},
+    {"source_table", BQ_STRING},
+    {"_CHANGE_TYPE", BQ_STRING},
+    {"_CHANGE_SEQUENCE_NUMBER", BQ_STRING},
 };
 
 struct row_format *rejected_format(void)
@@ -37,12 +45,13 @@ struct row_format *rejected_format(void)
 }
 
 /* The caller ends the row. What a purge writes outranks any replay of the same piece. */
-static size_t begin_row(struct buf *out, const struct reject *reject, int64_t piece,
-                        const char *change, bool purges)
+static size_t begin_row(struct buf *out, const struct reject *reject, const char *target,
+                        int64_t piece, const char *change, bool purges)
 {
     size_t begun = wire_begin(out, ROWS_FIELD);
     wire_add_bytes(out, PIPELINE, span_of(reject->plan->settings->name));
-    wire_add_bytes(out, TARGET, span_of(reject->plan->name));
+    wire_add_bytes(out, TARGET, span_of(target));
+    wire_add_bytes(out, SOURCE, span_of(reject->plan->title));
     wire_add_bytes(out, SEQ, span_of(position_text(&reject->position).text));
     wire_add_bytes(out, COLUMN, span_of(reject->column));
     wire_add_int(out, PIECE, piece);
@@ -76,7 +85,7 @@ void rejected_add(const struct reject_sink *sink, const struct reject *reject, s
     for (int64_t piece = 0; piece < pieces; piece++) {
         struct buf *out = sink->room(sink->context);
         size_t len = piece_len(value);
-        size_t begun = begin_row(out, reject, piece, "UPSERT", false);
+        size_t begun = begin_row(out, reject, reject->plan->name, piece, "UPSERT", false);
         wire_add_int(out, PIECES, pieces);
         wire_add_int(out, AT, clock_wall());
         if (!reject->withheld)
@@ -108,16 +117,16 @@ int rejected_ensure_table(struct bq_rest *rest, const struct settings *settings,
     return rc;
 }
 
-struct purge {
+struct blanking {
     const struct plan *plan;
     const struct reject_sink *sink;
 };
 
 static int add_blank(void *context, const char *const *cells, size_t count, struct err *err)
 {
-    const struct purge *purge = context;
+    const struct blanking *purge = context;
     struct reject reject = {.plan = purge->plan};
-    if (count != 6 || strlen(cells[0]) != POSITION_TEXT_LEN ||
+    if (count != 7 || strlen(cells[0]) != POSITION_TEXT_LEN ||
         !position_read(cells[0], &reject.position))
         return err_set(err, ERR_FAILED, REJECTED_TABLE " holds a row that pgbq did not write");
     /* What follows a colon is BigQuery's, and may quote the value. */
@@ -128,7 +137,7 @@ static int add_blank(void *context, const char *const *cells, size_t count, stru
     reject.reason = reason;
     int64_t piece = strtoll(cells[2], NULL, 10);
     struct buf *out = purge->sink->room(purge->sink->context);
-    size_t begun = begin_row(out, &reject, piece, piece == 0 ? "UPSERT" : "DELETE", true);
+    size_t begun = begin_row(out, &reject, cells[6], piece, piece == 0 ? "UPSERT" : "DELETE", true);
     wire_add_int(out, PIECES, 1);
     wire_add_int(out, AT, strtoll(cells[5], NULL, 10));
     wire_end(out, begun);
@@ -161,21 +170,21 @@ int rejected_purge(struct bq_rest *rest, const struct plan *plan, const struct p
     if (rc <= 0)
         return rc;
     struct buf sql = {0};
-    buf_add_str(&sql,
-                "SELECT IFNULL(seq, ''), IFNULL(column_name, ''), IFNULL(piece, 0), IFNULL(op, ''),"
-                " IFNULL(reason, ''), IFNULL(UNIX_MICROS(rejected_at), 0) FROM ");
+    buf_add_str(
+        &sql, "SELECT IFNULL(seq, ''), IFNULL(column_name, ''), IFNULL(piece, 0), IFNULL(op, ''),"
+              " IFNULL(reason, ''), IFNULL(UNIX_MICROS(rejected_at), 0), IFNULL(target, '') FROM ");
     bq_add_table(&sql, plan->settings->project, plan->dataset, REJECTED_TABLE);
     buf_add_str(&sql, " WHERE value IS NOT NULL AND pipeline = ");
     bq_add_string(&sql, plan->settings->name);
-    buf_add_str(&sql, " AND target = ");
-    bq_add_string(&sql, plan->name);
+    buf_add_str(&sql, " AND source_table = ");
+    bq_add_string(&sql, plan->title);
     if (!hidden->table)
         add_holds_any(&sql, &hidden->columns);
     struct bq_query query = {.sql = buf_str(&sql),
                              .location = plan->settings->location,
                              .purpose = "purge",
                              .on_row = add_blank,
-                             .context = &(struct purge){plan, sink}};
+                             .context = &(struct blanking){plan, sink}};
     rc = bq_query_run(rest, &query, err);
     buf_free(&sql);
     return rc;

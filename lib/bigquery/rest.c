@@ -39,11 +39,6 @@ void bq_rest_free(struct bq_rest *rest)
     free(rest);
 }
 
-const char *bq_rest_project(const struct bq_rest *rest)
-{
-    return rest->settings->project;
-}
-
 static char *make_url(const struct bq_rest *rest, const struct bq_request *request)
 {
     struct buf url = {0};

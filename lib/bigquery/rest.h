@@ -13,7 +13,6 @@ struct bq_rest;
 struct bq_rest *bq_rest_new(struct settings *settings, struct credentials *credentials,
                             const struct cancel *cancel);
 void bq_rest_free(struct bq_rest *rest);
-const char *bq_rest_project(const struct bq_rest *rest);
 
 struct bq_request {
     const char *method;
@@ -34,7 +33,6 @@ struct bq_query {
     const char *sql;
     const char *location;
     const char *purpose;      /* labels the job, beside the pipeline's name */
-    struct pairs parameters;  /* named, of type STRING */
     int64_t max_bytes_billed; /* 0 for no cap */
     int64_t *bytes_billed;    /* optional: is added to */
     /* Optional. cells[i] is NULL for NULL; a TIMESTAMP is in microseconds, and an array or struct

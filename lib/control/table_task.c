@@ -1,16 +1,9 @@
 #include "control/table_task.h"
 
 #include "base/clock.h"
+#include "bigquery/purge.h"
 #include "bigquery/resource.h"
 #include "control/parts.h"
-
-/* What a purge did about newly protected values in _pgbq_rescued. */
-enum rescued_fate {
-    RESCUED_NONE,
-    RESCUED_WITHHELD,
-    RESCUED_COVERED,
-    RESCUED_EXPOSED,
-};
 
 /* A copy of all that the step needs: the table may move on while it runs. */
 struct table_task {
@@ -20,16 +13,15 @@ struct table_task {
     struct target target;
 
     bool carrying;
-    struct strings columns; /* to carry, or to purge */
+    struct strings columns; /* to carry */
     struct target_report report;
     struct log_mark mark;
     int64_t count; /* rows beyond the mark, or older than the sweep's time */
     int64_t sweep_before;
     struct views views;
-    VEC(struct table_name) doomed; /* views to drop, a retired table, or archives to scrub */
+    VEC(struct table_name) doomed; /* views to drop, or a retired table */
     int64_t doomed_nonce;
-    struct protection newly_protected;
-    bool has_rescued, hides_rescued; /* the latter from pgbq's own queries */
+    struct purge purge;
     enum rescued_fate rescued;
     struct reject_list purged;
 };
@@ -71,40 +63,6 @@ bool table_can_purge(const struct table *table)
                       entry->shown_generation != entry->generation;
     return entry->purging && !table->purge_sent && !views_hold && table->rejects_pending == 0 &&
            entry->copy.committing.count == 0;
-}
-
-/* A log can be rewritten. A merge table cannot, but only users read its _pgbq_rescued, so that
- * can take the columns' controls. */
-static int purge_rescued(struct table_task *task, struct bq_rest *rest, struct err *err)
-{
-    const struct target *target = &task->target;
-    const struct strings *columns = &task->newly_protected.columns;
-    if (columns->count == 0 || !target->created)
-        return 0;
-    int rc =
-        task->hides_rescued ? task->has_rescued : contents_hold_rescued(rest, target, columns, err);
-    if (rc <= 0)
-        return rc;
-    if (target->plan->storage == STORAGE_LOG) {
-        task->rescued = RESCUED_WITHHELD;
-        return contents_withhold(rest, target, columns, err);
-    }
-    rc = target_cover_rescued(rest, target, columns, err);
-    task->rescued = rc > 0 ? RESCUED_COVERED : RESCUED_EXPOSED;
-    return rc < 0 ? -1 : 0;
-}
-
-static int purge(struct table_task *task, struct bq_rest *rest, struct err *err)
-{
-    if (purge_rescued(task, rest, err) != 0)
-        return -1;
-    VEC_EACH(archive, task->doomed)
-        if (contents_scrub(rest, &task->target, archive, &task->columns, err) != 0)
-            return -1;
-    VEC_EACH(name, task->columns)
-        strings_add(&task->newly_protected.columns, *name);
-    return rejected_purge(rest, task->target.plan, &task->newly_protected,
-                          &(struct reject_sink){reject_list_room, &task->purged}, err);
 }
 
 static int drop_doomed(struct table_task *task, struct bq_rest *rest)
@@ -149,7 +107,9 @@ static int run(struct job *job, void *tools)
         return target_show(rest, target, &task->views, &job->err) == 0 ? drop_doomed(task, rest)
                                                                        : -1;
     case STEP_PURGE:
-        return purge(task, rest, &job->err);
+        return purge_run(rest, target, &task->purge,
+                         &(struct reject_sink){reject_list_room, &task->purged}, &task->rescued,
+                         &job->err);
     default:
         return drop_retired(task, rest);
     }
@@ -406,7 +366,7 @@ static void done(struct job *job)
     table_name_set(&task->target.predecessor, NULL, NULL);
     strings_free(&task->columns);
     strings_free(&task->report.protection.columns);
-    strings_free(&task->newly_protected.columns);
+    purge_free(&task->purge);
     views_free(&task->views);
     VEC_EACH(name, task->doomed)
         table_name_set(name, NULL, NULL);
@@ -428,15 +388,18 @@ static void doom_old_views(const struct entry *entry, struct table_task *task)
     }
 }
 
-static void prepare_purge(const struct entry *entry, struct table_task *task)
+static struct purge purge_for(const struct entry *entry)
 {
+    struct purge purge = {.withheld = strings_copy(&entry->purged),
+                          .newly_protected = {entry->newly_protected.table,
+                                              strings_copy(&entry->newly_protected.columns)},
+                          .has_rescued = entry->rescued > 0,
+                          .hides_rescued =
+                              entry->max_staleness > 0 || entry->protection.table ||
+                              strings_contain(&entry->protection.columns, COLUMN_RESCUED)};
     VEC_EACH(archive, entry->archives)
-        table_name_set(VEC_ADD(task->doomed), archive->dataset, archive->table);
-    task->newly_protected = (struct protection){entry->newly_protected.table,
-                                                strings_copy(&entry->newly_protected.columns)};
-    task->has_rescued = entry->rescued > 0;
-    task->hides_rescued = entry->max_staleness > 0 || entry->protection.table ||
-                          strings_contain(&entry->protection.columns, COLUMN_RESCUED);
+        table_name_set(VEC_ADD(purge.archives), archive->dataset, archive->table);
+    return purge;
 }
 
 void table_task_start(struct table *table, enum step step)
@@ -456,7 +419,7 @@ void table_task_start(struct table *table, enum step step)
                                    .predecessor_protected = entry->predecessor_protected};
     table_name_set(&task->target.predecessor, entry->predecessor.dataset, entry->predecessor.table);
     task->carrying = entry->carrying && step == STEP_PROVISION;
-    task->columns = strings_copy(step == STEP_PURGE ? &entry->purged : &entry->carry);
+    task->columns = strings_copy(&entry->carry);
     task->mark = entry->mark;
     task->count = table->rows_beyond_mark;
     task->sweep_before = entry->sweep_before;
@@ -465,7 +428,7 @@ void table_task_start(struct table *table, enum step step)
         task->views = table_views(table);
         doom_old_views(entry, task);
     } else if (step == STEP_PURGE) {
-        prepare_purge(entry, task);
+        task->purge = purge_for(entry);
     } else if (step == STEP_DROP) {
         const struct retired_table *due = table_due_to_drop(table);
         table_name_set(VEC_ADD(task->doomed), due->name.dataset, due->name.table);

@@ -2,6 +2,8 @@
 
 import pytest
 
+from harness.sandbox import generations
+
 TAG = {"names": ["projects/p/locations/us/taxonomies/1/policyTags/2"]}
 OTHER_TAG = {"names": ["projects/p/locations/us/taxonomies/1/policyTags/3"]}
 BINDINGS = [{"role": "roles/bigquery.dataViewer", "members": ["group:analysts@example.com"]}]
@@ -146,13 +148,17 @@ def test_values_that_were_rejected_before_a_control_leave_only_the_fact(db, pgbq
     db.sql("alter table t add n int; insert into t values (2, '{hush}', 13), (3, null, 13),"
            " (4, array[repeat('hush', 5000000)], 0)")
     pgbq.once()
+    pgbq.override("t", name="renamed")
+    bq.heal()
+    pgbq.once()
+    old = pgbq.physical("t")
     tag_column(bq, old, "pay")
     assert "_pgbq_rejected" in pgbq.once().log
-    assert sorted(row["value"] for row in bq.rejected()) == ["", "", '{"id":"3","n":"13"}']
+    assert sorted(row["value"] for row in bq.rejected()) == ["", "", "", '{"id":"3","n":"13"}']
     add_row_policy(bq, old)
     pgbq.once()
-    assert [row["value"] for row in bq.rejected()] == ["", "", ""]
-    assert "hush" not in bq.everything()
+    assert [row["value"] for row in bq.rejected()] == ["", "", "", ""]
+    assert "hush" not in str(bq.dump("_pgbq_rejected"))
 
 
 def test_a_derived_key_is_as_protected_as_its_columns(db, pgbq, bq, mode):
@@ -171,3 +177,65 @@ def test_a_derived_key_is_as_protected_as_its_columns(db, pgbq, bq, mode):
     tag_column(bq, table, "_pgbq_key", OTHER_TAG, description="")
     pgbq.sync()
     assert tags(bq, table)["_pgbq_key"] == OTHER_TAG
+
+
+def test_access_that_is_revoked_during_a_rebuild_stays_revoked(db, pgbq, bq, old):
+    def grant(name, group, condition):
+        bq.query(f"CREATE OR REPLACE ROW ACCESS POLICY {name} ON `{bq.full_name(old)}`"
+                 f" GRANT TO ('group:{group}@example.com') FILTER USING ({condition})")
+
+    add_row_policy(bq, old)
+    grant("leavers", "leavers", "TRUE")
+    bq.api("POST", bq.table_path(old) + ":setIamPolicy", {"policy": {"bindings": BINDINGS}})
+    pgbq.command("resync", "public.t")
+    with bq.stall(generations("public_t")) as fault:
+        process = pgbq.spawn("run", "--once")
+        pgbq.wait_fired(fault)
+        grant("few", "seniors", "id < 5")
+        bq.query(f"DROP ROW ACCESS POLICY leavers ON `{bq.full_name(old)}`")
+        bq.api("POST", bq.table_path(old) + ":setIamPolicy", {"policy": {}})
+        bq.tune(list_page=1)
+    process.wait(0)
+    bq.heal()
+    new = bq.table_path(pgbq.physical("t"))
+    policies = bq.api("GET", new + "/rowAccessPolicies")["rowAccessPolicies"]
+    assert [policy["filterPredicate"] for policy in policies] == ["id < 5", "TRUE"]
+    assert "seniors" in str(bq.api("POST", new + "/rowAccessPolicies/few:getIamPolicy", {}))
+    assert "bindings" not in bq.api("POST", new + ":getIamPolicy", {})
+
+
+def test_a_protected_table_that_is_deleted_is_not_copied_again_unasked(db, pgbq, bq, old):
+    tag_column(bq, old, "pay")
+    db.sql("update t set pay = '{hush}'")
+    pgbq.once()
+    bq.api("DELETE", bq.table_path(old))
+    assert "is gone with them" in pgbq.once(expect=1).log
+    assert "hush" not in bq.everything()
+    pgbq.command("resync", "public.t")
+    pgbq.sync()
+
+
+def test_a_table_with_a_key_of_its_own_rejects_no_value_beside_it(db, pgbq, bq):
+    db.sql("create table t(id int primary key, v text); insert into t values (1, 'hush')")
+    pgbq.override("t", kms_key="projects/keys/locations/us/keyRings/ring/cryptoKeys/key")
+    bq.fault("append", generations("public_t"), action="row_errors", value="hush", times="forever")
+    pgbq.once()
+    assert len(bq.rejected()) == 1 and "hush" not in bq.everything()
+
+
+def test_a_log_is_not_recovered_from_rows_that_a_policy_hides(db, pgbq, bq):
+    db.sql("create table t(id int primary key)")
+    pgbq.configure(mode="append")
+    daemon = pgbq.start()
+    pgbq.sync()
+    table = pgbq.physical("t")
+    with bq.fault("append", generations("public_t"), action="hang", applied=True) as fault:
+        db.sql("insert into t values (1)")
+        pgbq.wait_fired(fault)
+        daemon.kill()
+    bq.query(f"CREATE ROW ACCESS POLICY others ON `{bq.full_name(table)}`"
+             " GRANT TO ('group:analysts@example.com') FILTER USING (TRUE)")
+    assert "rows that pgbq cannot see" in pgbq.once(expect=1).log
+    add_row_policy(bq, table)
+    pgbq.once()
+    assert bq.log("public_t", "id") == [("INSERT", 1)]

@@ -234,3 +234,48 @@ def test_a_key_outside_the_partitions_window_makes_the_table_stale_once_it_chang
     pgbq.once()
     db.sql("delete from t")
     assert "outdated" in pgbq.once(expect=1).log
+
+
+def test_a_request_that_is_too_large_is_halved_down_to_one_row(db, pgbq, bq, mode):
+    db.sql(f"{TABLES}; insert into t select g, repeat('x', case g when 5 then 30000 else 4000 end)"
+           " from generate_series(1, 9) g")
+    bq.tune(T, request_limit=20000)
+    pgbq.once()
+    assert [(key, v and len(v)) for key, v in bq.select("public_t", "id", "v")] == [
+        (key, None if key == 5 else 4000) for key in range(1, 10)]
+    rejected, = bq.rejected()
+    assert "too large" in rejected["reason"] and "x" * 30000 in rejected["value"]
+
+
+def test_a_column_that_is_retyped_by_hand_is_not_written_to(db, pgbq, bq, mode):
+    db.sql("create table t(id int primary key, n int); insert into t values (1, 2)")
+    pgbq.once()
+    table = bq.full_name(pgbq.physical("t"))
+    bq.query(f"ALTER TABLE `{table}` DROP COLUMN n")
+    bq.query(f"ALTER TABLE `{table}` ADD COLUMN n STRING")
+    if mode == "append":
+        assert "Rename or drop that column" in pgbq.once(expect=1).log
+        bq.query(f"ALTER TABLE `{table}` RENAME COLUMN n TO mine")
+    pgbq.sync()
+
+
+def test_an_old_generation_that_cannot_be_dropped_fails_nothing(db, pgbq, bq):
+    db.sql(TABLES)
+    pgbq.configure(generation_grace="0s")
+    pgbq.once()
+    old = pgbq.physical("t")
+    bq.fault("tables.delete", T, status=403, reason="accessDenied", times="forever")
+    db.sql("truncate t; insert into t values (1)")
+    assert f"could not drop {old}" in pgbq.once().log
+    pgbq.assert_equal()
+
+
+def test_a_table_that_has_the_name_of_the_rejects_is_left_alone(db, pgbq, bq):
+    db.sql(TABLES)
+    pgbq.once()
+    bq.query(f"CREATE TABLE `{bq.full_name('_pgbq_rejected')}` (mine INT64)")
+    bq.fault("append", T, action="row_errors", value="poison", times="forever")
+    db.sql("insert into t values (1, 'poison')")
+    pgbq.wait_log(pgbq.start(), "pgbq did not create it")
+    bq.api("DELETE", bq.table_path("_pgbq_rejected"))
+    assert "poison" in pgbq.wait(bq.rejected, "the row to be rejected")[0]["value"]

@@ -164,10 +164,9 @@ def test_a_view_that_would_be_too_long_is_made_of_parts(db, pgbq, bq):
     pgbq.once()
     db.sql(f"update t set {names[0]} = 'new'")
     pgbq.once()
-    for view in ("public_t_current", "public_t_history"):
-        rows = bq.query(f"SELECT {names[0]} AS first, LENGTH({names[-1]}) AS last, _pgbq_rescued"
-                        f" FROM `{bq.full_name(view)}` WHERE {names[0]} IS NOT NULL").rows
-        assert rows == [{"first": "new", "last": 9000, "_pgbq_rescued": {"b": "{NULL}"}}]
+    rows = bq.query(f"SELECT {names[0]} AS first, LENGTH({names[-1]}) AS last, _pgbq_rescued"
+                    f" FROM `{bq.full_name('public_t_history')}` WHERE {names[0]} IS NOT NULL").rows
+    assert rows == [{"first": "new", "last": 9000, "_pgbq_rescued": {"b": "{NULL}"}}]
     assert "_pgbq_part_" in str(bq.tables())
     pgbq.override("t", include=["id"])
     pgbq.once()

@@ -71,6 +71,18 @@ def test_an_identity_token_can_come_from_a_url_as_json(secure, tmp_path, cleanup
     assert issued(secure) == {"external_account": 1}
 
 
+@pytest.mark.parametrize("text, complaint", [(None, "No such file"), ("\n", "holds no token")])
+def test_an_identity_token_that_is_missing_is_explained(secure, tmp_path, text, complaint):
+    subject = tmp_path / "subject"
+    use(secure, secure.project.sandbox.credentials("external_account", file=str(subject)))
+    if text is None:
+        subject.unlink()
+    else:
+        subject.write_text(text)
+    log = secure.once(expect=1).log
+    assert complaint in log and str(subject) in log and "credential_source" in log
+
+
 def test_the_chain_is_variable_then_gcloud_then_metadata(secure, tmp_path):
     sandbox = secure.project.sandbox
     secure.sync()

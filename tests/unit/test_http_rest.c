@@ -83,14 +83,12 @@ static void a_query_is_polled_and_paged(void **state)
     struct bq_query query = plain_query;
     query.bytes_billed = &billed;
     query.max_bytes_billed = 99;
-    query.parameters = (struct pairs){&(struct pair){"key", "it's"}, 1};
     assert_int_equal(bq_query_run(rest, &query, &err), 0);
     assert_string_equal(buf_str(&rows), "1,NULL;,[{\"v\":\"x\"}];");
     assert_int_equal(billed, 17);
     assert_contains(web.requests[0], "\"useLegacySql\":false");
     assert_contains(web.requests[0], "\"maximumBytesBilled\":\"99\"");
     assert_contains(web.requests[0], "\"pgbq_pipeline\":\"shop_1\"");
-    assert_contains(web.requests[0], "\"parameterValue\":{\"value\":\"it's\"}");
     assert_contains(web.requests[2], "/queries/j1?");
     assert_contains(web.requests[2],
                     "useInt64Timestamp=true&location=asia-south1&pageToken=a%2B%3D");

@@ -18,6 +18,7 @@ static void hint_at_role(const char *message, const char *account, struct err *e
         {"serviceusage.", "roles/serviceusage.serviceUsageConsumer on the quota project"},
         {"row access polic", "a row access policy on the table with FILTER USING (TRUE)"},
         {"row-level", "a row access policy on the table with FILTER USING (TRUE)"},
+        {"taxonomies.get", "roles/datacatalog.viewer on the taxonomy of the table's policy tags"},
         {"policy tag", "roles/datacatalog.categoryFineGrainedReader on the table's policy tags"},
         {"datacatalog.", "roles/datacatalog.categoryFineGrainedReader on the table's policy tags"},
         {"resourcemanager.tag", "roles/resourcemanager.tagUser on the table's tags"},

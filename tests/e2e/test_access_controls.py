@@ -239,3 +239,11 @@ def test_a_log_is_not_recovered_from_rows_that_a_policy_hides(db, pgbq, bq):
     add_row_policy(bq, table)
     pgbq.once()
     assert bq.log("public_t", "id") == [("INSERT", 1)]
+
+
+def test_a_tag_that_pgbq_may_not_set_asks_for_the_role(db, pgbq, bq, old):
+    tag_column(bq, old, "pay")
+    bq.tune(denied=["datacatalog.taxonomies.get"])
+    db.sql("truncate t; insert into t values (2, '{hush}')")
+    assert "roles/datacatalog.viewer" in pgbq.once(expect=1).log
+    assert "hush" not in bq.everything()

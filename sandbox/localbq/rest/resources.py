@@ -185,6 +185,7 @@ def _given_fields(world: World, request: Request, resource: str, old: Schema) ->
                      for side in (old, fields))
     if before != after:
         world.permit("bigquery.tables.setCategory", resource)
+        world.permit("datacatalog.taxonomies.get", resource)
     return fields
 
 

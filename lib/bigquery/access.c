@@ -77,6 +77,25 @@ bool access_cover_field(json_t *field, const json_t *table, const struct strings
     return alike;
 }
 
+bool access_cover_is_outdated(const json_t *table, const char *name)
+{
+    if (!is_covered(rest_field(table, name)))
+        return false;
+    json_t *cover = add_controls(json_object(), rest_field(table, name)), *field;
+    bool any = false, matched = false;
+    size_t i;
+    json_array_foreach(json_object_get(json_object_get(table, "schema"), "fields"), i, field) {
+        if (!is_protected(field) || str_starts_with(rest_text(field, "name", NULL), COLUMN_PREFIX))
+            continue;
+        json_t *controls = add_controls(json_object(), field);
+        any = true;
+        matched |= json_equal(cover, controls);
+        json_decref(controls);
+    }
+    json_decref(cover);
+    return any && !matched;
+}
+
 /* Takes the body, which may be NULL. */
 static int call(struct bq_rest *rest, const char *method, const json_t *table, const char *suffix,
                 json_t *body, json_t **reply, struct err *err)

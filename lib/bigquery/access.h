@@ -9,6 +9,8 @@ void access_inherit_field(json_t *field, const json_t *from);
 /* Gives one of pgbq's own fields the controls of the table's columns that it can reveal, unless a
  * user has chosen its controls. False if theirs differ: a field takes only one set. */
 bool access_cover_field(json_t *field, const json_t *table, const struct strings *columns);
+/* Whether the columns have controls, but no longer those that such a field was given. */
+bool access_cover_is_outdated(const json_t *table, const char *name);
 /* Adds to a patch the resource tags, which IAM conditions and deny policies go by. */
 void access_inherit_tags(const json_t *table, const json_t *from, json_t *patch);
 /* Gives one table another's IAM bindings and row access policies. Safe to repeat. */

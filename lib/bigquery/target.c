@@ -335,7 +335,8 @@ static int check_views(struct bq_rest *rest, const struct target *target,
         if (rc < 0)
             return -1;
         if (i == 0 && shown >= target->generation)
-            *report = (struct target_report){TARGET_NAME_USED, (uint32_t)shown, {0}};
+            *report = (struct target_report){.finding = TARGET_NAME_USED,
+                                             .used_generation = (uint32_t)shown};
     }
     return 0;
 }
@@ -392,6 +393,7 @@ static int provision(struct bq_rest *rest, const struct target *target, bool sho
         rc = note_whole(rest, &table, err);
     if (rc == 0 && !showing)
         rc = access_read(rest, plan->settings, table, &report->protection, err);
+    report->retagged = access_cover_is_outdated(table, COLUMN_RESCUED);
 out:
     if (rc != 0 && err->kind == ERR_CONFLICT)
         err->kind = ERR_TRANSIENT;

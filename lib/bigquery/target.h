@@ -37,6 +37,7 @@ struct target_report {
     enum target_finding finding;
     uint32_t used_generation; /* for TARGET_NAME_USED */
     struct protection protection;
+    bool retagged; /* since target_cover_rescued() */
 };
 
 /* Creates the table, or brings it up to the plan. Safe to repeat. */

@@ -157,6 +157,9 @@ static void note_ready(struct table *table, struct table_task *task)
     entry->max_staleness = task->target.max_staleness;
     table->provisioned = task->target.plan == entry->plan;
     table->views_checked = false;
+    /* Its columns then count as newly protected. */
+    if (task->report.retagged)
+        strings_free(&entry->protection.columns);
     take_protection(table, &task->report.protection);
     if (task->carrying) {
         entry->carrying = false;

@@ -142,6 +142,15 @@ def test_values_that_were_rescued_before_a_tag_are_hidden_too(db, pgbq, bq, mode
         "pay": {"withheld": True}, "a": {"withheld": True}, "b": "{open,NULL}"}
 
 
+def test_rescued_values_do_not_stay_under_a_tag_that_was_replaced(db, pgbq, bq, old):
+    db.sql("update t set pay = '{hush,NULL}'")
+    pgbq.once()
+    for tag in (TAG, OTHER_TAG):
+        tag_column(bq, old, "pay", tag)
+        pgbq.once()
+    assert tags(bq, pgbq.physical("t"))["pay"] == OTHER_TAG and "hush" not in bq.everything()
+
+
 def test_values_that_were_rejected_before_a_control_leave_only_the_fact(db, pgbq, bq, old):
     bq.fault("append", old.split(".")[1], action="row_errors", column="n", value=13,
              message="Bad: hush", times="forever")

@@ -54,3 +54,8 @@ uint64_t hash_text(uint64_t seed, const char *text)
 {
     return XXH3_64bits_withSeed(text ? text : "", text ? strlen(text) + 1 : 0, seed);
 }
+
+uint64_t hash_span(struct span bytes)
+{
+    return XXH3_64bits(bytes.data, bytes.len);
+}

@@ -18,3 +18,4 @@ void map_free(struct map *map, void (*free_value)(void *));
 
 /* Folds text (or NULL) into a running fingerprint. Stored state relies on it never changing. */
 uint64_t hash_text(uint64_t seed, const char *text);
+uint64_t hash_span(struct span bytes);

@@ -90,21 +90,23 @@ static int take_row(void *context, char *row, size_t len, struct err *err)
 static void add_guard(struct buf *sql, const struct chunk *chunk)
 {
     const struct source_part *part = chunk->part;
-    struct buf name = {0};
-    sql_add_relation(&name, part->schema, part->name);
     if (part->kind == 'r' || part->kind == 'm') {
-        /* Unlike LOCK TABLE, this needs no more than a grant on one column. */
-        buf_printf(sql, "SELECT FROM ONLY %s LIMIT 0; SELECT ", buf_str(&name));
-        sql_add_literal(sql, buf_str(&name));
+        select_add_guard(sql, chunk->format->plan, part);
         buf_printf(sql,
-                   "::regclass = %u AND (SELECT relfilenode = pg_relation_filenode(oid)"
-                   " AND relfilenode = %u FROM pg_class WHERE oid = %u), ",
-                   part->oid, part->filenode, part->oid);
+                   " AND (SELECT relfilenode = pg_relation_filenode(oid) AND relfilenode = %u"
+                   " FROM pg_class WHERE oid = %u), ",
+                   part->filenode, part->oid);
     } else {
         buf_add_str(sql, "SELECT true, ");
     }
     buf_add_str(sql, WAL_END);
-    buf_free(&name);
+}
+
+/* Which of them it is depends on the version, and on how long ago its holder was ended. */
+static bool snapshot_is_gone(const struct err *err)
+{
+    return pg_failed_with(err, "22023") || pg_failed_with(err, "42704") ||
+           pg_failed_with(err, "55000");
 }
 
 int chunk_begin(struct pg *pg, struct chunk *chunk, struct err *err)
@@ -116,17 +118,19 @@ int chunk_begin(struct pg *pg, struct chunk *chunk, struct err *err)
         sql_add_literal(&sql, chunk->snapshot);
         buf_add_char(&sql, ';');
     }
-    buf_add_str(&sql, "SET LOCAL lock_timeout = '250ms';");
+    buf_add_str(&sql, BRIEF_LOCK_WAITS);
     add_guard(&sql, chunk);
     PGresult *result = pg_command(pg, buf_str(&sql), err);
     buf_free(&sql);
+    if (result == NULL && chunk->snapshot && snapshot_is_gone(err))
+        return err_set(err, ERR_CONFLICT, "its snapshot was ended");
     if (result == NULL)
         return -1;
     bool same = pg_bool(result, 0, 0);
     chunk->read_at = pg_lsn(result, 0, 1);
     PQclear(result);
     if (!same)
-        return err_set(err, ERR_CONFLICT, "it was rewritten or replaced meanwhile");
+        return err_set(err, ERR_CONFLICT, "it was altered or replaced meanwhile");
     if (chunk->snapshot == NULL && wal_await_flushed(pg, chunk->read_at, err) != 0)
         return -1;
     return select_runs_user_sql(chunk->format->plan) ? pg_run(pg, USER_SEARCH_PATH, err) : 0;

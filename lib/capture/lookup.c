@@ -2,9 +2,8 @@
 
 #include <utlist.h>
 
-#include "postgres/catalog.h"
+#include "postgres/completion.h"
 #include "postgres/copy_text.h"
-#include "postgres/select.h"
 #include "postgres/wal.h"
 
 /* A log leaves an unchanged value to its views, unless they would have no row to take it from. */
@@ -65,7 +64,7 @@ void held_change_free(struct held_change *held)
 struct asking {
     const struct plan *plan;
     VEC(struct held_change *) held;
-    struct places places; /* of the results, as the plan's columns */
+    struct completion_query query;
     uint32_t *fields;
     struct cell *results;
     size_t limit, fetched;
@@ -90,9 +89,9 @@ static void apply(const struct asking *asking, struct held_change *held)
     held->answered = true;
     held->passes = asking->results[2].len > 0 && asking->results[2].data[0] == 't' &&
                    (there || !lacks_input(plan, change, plan->options->where));
-    for (size_t n = 0; n < asking->places.count; n++) {
-        const struct plan_column *column = &plan->columns.items[asking->places.items[n]];
-        struct cell *cell = &change->cells[asking->places.items[n]];
+    for (size_t n = 0; n < asking->query.places.count; n++) {
+        const struct plan_column *column = &plan->columns.items[asking->query.places.items[n]];
+        struct cell *cell = &change->cells[asking->query.places.items[n]];
         const struct cell *result = &asking->results[COMPLETION_HEAD + n];
         if (column->computed) {
             const char *expression = source_column_named(plan->source, column->source)->expression;
@@ -122,24 +121,42 @@ static int take_answer(void *context, char *row, size_t len, struct err *err)
         return 0; /* a key that a user named may not be unique */
     held->answer = memcpy(mem_resize(NULL, len, 1), row, len);
     asking->fetched += len;
-    if (copy_text_split(held->answer, len, asking->fields, COMPLETION_HEAD + asking->places.count,
-                        asking->results, err) != 0)
+    if (copy_text_split(held->answer, len, asking->fields,
+                        COMPLETION_HEAD + asking->query.places.count, asking->results, err) != 0)
         return -1;
     apply(asking, held);
     return 0;
 }
 
-static int ask(struct pg *pg, struct asking *asking, const char *sql, struct err *err)
+/* The lock comes first: a statement that had to wait for a rewrite would find the table empty. */
+static int begin(struct pg *pg, const struct asking *asking, struct err *err)
 {
-    size_t count = COMPLETION_HEAD + asking->places.count;
+    const struct completion_query *query = &asking->query;
+    struct buf sql = {0};
+    buf_add_str(&sql, "BEGIN READ ONLY;" BRIEF_LOCK_WAITS);
+    if (query->reads)
+        select_add_guard(&sql, asking->plan, query->reads);
+    PGresult *result = pg_command(pg, buf_str(&sql), err);
+    buf_free(&sql);
+    if (result == NULL)
+        return -1;
+    bool same = query->reads == NULL || pg_bool(result, 0, 0);
+    PQclear(result);
+    if (!same)
+        return err_set(err, ERR_CONFLICT, "it was altered or replaced meanwhile");
+    return query->runs_user_sql ? pg_run(pg, USER_SEARCH_PATH, err) : 0;
+}
+
+static int ask(struct pg *pg, struct asking *asking, struct err *err)
+{
+    size_t count = COMPLETION_HEAD + asking->query.places.count;
     asking->fields = MEM_ARRAY(uint32_t, count);
     asking->results = MEM_ARRAY(struct cell, count);
     for (size_t i = 0; i < count; i++)
         asking->fields[i] = (uint32_t)i;
-#define BEGIN "BEGIN READ ONLY; SET LOCAL lock_timeout = '250ms';"
-    int rc = pg_run(pg, asking->plan->options->where ? BEGIN USER_SEARCH_PATH : BEGIN, err);
+    int rc = begin(pg, asking, err);
     if (rc == 0)
-        rc = pg_copy_out(pg, sql, take_answer, asking, err);
+        rc = pg_copy_out(pg, buf_str(&asking->query.sql), take_answer, asking, err);
     pg_rollback(pg);
     free(asking->fields);
     free(asking->results);
@@ -152,32 +169,27 @@ int lookup_run(struct pg *pg, struct held_change *list, size_t limit, size_t *fe
     struct asking asking = {.plan = list->format->plan, .limit = limit};
     VEC(const struct change *) changes = {0};
     struct oids xids = {0};
-    struct buf sql = {0};
     struct held_change *held;
-    uint32_t last_xid = 0;
     DL_FOREACH(list, held) {
         if (!held->asks || held->answered)
             continue;
         *VEC_ADD(asking.held) = held;
         *VEC_ADD(changes) = &held->change;
-        for (size_t i = 0; i < asking.plan->columns.count && held->change.xid != last_xid; i++)
-            if (held->change.cells[i].unchanged)
-                *VEC_ADD(xids) = last_xid = held->change.xid;
+        if (xids.count == 0 || xids.items[xids.count - 1] != held->change.xid)
+            *VEC_ADD(xids) = held->change.xid;
     }
-    select_add_completion(&sql, asking.plan, changes.items, changes.count, &asking.places);
+    asking.query = completion_query_for(asking.plan, changes.items, changes.count);
 
-    bool reads_table = xids.count > 0;
     struct moment read_at;
-    int rc = wal_await_visible(pg, &xids, err);
+    int rc = asking.query.reads ? wal_await_visible(pg, &xids, err) : 0;
     if (rc == 0)
-        rc = ask(pg, &asking, buf_str(&sql), err);
-    if (rc == 0 && reads_table)
+        rc = ask(pg, &asking, err);
+    if (rc == 0 && asking.query.reads)
         rc = wal_settle(pg, &read_at, err);
     *fetched += asking.fetched;
+    completion_query_free(&asking.query);
     free(asking.held.items);
-    free(asking.places.items);
     free(changes.items);
     free(xids.items);
-    buf_free(&sql);
     return rc;
 }

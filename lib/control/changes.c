@@ -9,13 +9,10 @@ static void spread(struct cell *cells, const struct plan *plan, const struct bin
     memset(cells, 0, plan->columns.count * sizeof *cells);
     for (size_t i = 0; i < tuple->count; i++)
         cells[binding->targets[i]] = tuple->cells[i];
-    if (binding->fault != BINDING_NAMES_MOVED)
+    if (binding->fault != BINDING_NAMES_MOVED || !plan_is_protective(plan))
         return;
     /* Any of these values might be a withheld column's. */
-    bool protective = false;
-    VEC_EACH(column, plan->columns)
-        protective |= column->treatment != TREATMENT_SENT && column->attnum > 0;
-    for (size_t i = 0; protective && i < plan->columns.count; i++)
+    for (size_t i = 0; i < plan->columns.count; i++)
         if (!key_contains(&plan->key, i))
             cells[i] = (struct cell){0};
 }
@@ -98,6 +95,28 @@ void changes_from_row(struct table *table, const struct binding *binding,
         lookups_write(table, &change, true, false);
 }
 
+static bool is_label(const struct source_base *base, const struct cell *cell)
+{
+    uint64_t hash = hash_span(cell_span(cell));
+    VEC_EACH(label, base->labels)
+        if (*label == hash)
+            return true;
+    return false;
+}
+
+const struct plan_column *changes_find_strange_label(const struct plan *plan,
+                                                     const struct binding *binding,
+                                                     const struct message *message)
+{
+    for (size_t i = 0; message->new.present &&i < message->new.count; i++) {
+        const struct plan_column *column = &plan->columns.items[binding->targets[i]];
+        const struct cell *cell = &message->new.cells[i];
+        if (column->labels && cell->data && !is_label(column->labels, cell))
+            return column;
+    }
+    return NULL;
+}
+
 enum extent {
     EXTENT_NOTHING,
     EXTENT_SOME,
@@ -153,9 +172,7 @@ void changes_from_truncate(struct table *table, const struct message *message, s
         lookups_write(table, &change, false, false);
     } else if (extent == EXTENT_ALL && !kept) {
         table_truncate(table, &change.position);
-    } else if (extent == EXTENT_SOME && !kept &&
-               position_compare(&change.position, &entry->rebuilt_at) > 0) {
-        table_owe(table, &(struct copy_request){COPY_REBUILD, "a partition was truncated",
-                                                .since = commit + 1});
+    } else if (extent == EXTENT_SOME && !kept) {
+        table_mend(table, COPY_REBUILD, &change.position, "a partition was truncated");
     }
 }

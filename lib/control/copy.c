@@ -157,7 +157,7 @@ static bool is_time_to_find_deletes(const struct table *table)
                clock_wall() - entry->last_reconcile >= options->reconcile_interval;
     return plan_is_incremental(entry->plan) && entry->plan->storage == STORAGE_CDC &&
            entry->copy.kind != COPY_REBUILD && options->reconcile_interval > 0 && due &&
-           !options->keep_truncate && !options->keep_partition_drop;
+           !plan_keeps_removed(entry->plan);
 }
 
 static void add_reset(struct copy *copy)

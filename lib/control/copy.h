@@ -27,7 +27,7 @@ struct round {
     int references;
     struct copier *copier;
     enum round_kind kind;
-    PGconn *holder;
+    struct pg holder;
     char *snapshot;
 };
 

@@ -11,8 +11,7 @@ enum {
 
 static bool keeps_rows(const struct plan *plan)
 {
-    return (plan->options->keep_truncate || plan->options->keep_partition_drop) &&
-           plan->capture != CAPTURE_FULL;
+    return plan_keeps_removed(plan) && plan->capture != CAPTURE_FULL;
 }
 
 static void retire_present(struct table *table, bool carry)
@@ -117,6 +116,25 @@ void table_rebuild(struct table *table, const char *cause)
     table_owe(table, &(struct copy_request){COPY_REBUILD, cause, .since = UINT64_MAX});
 }
 
+bool table_recopies(const struct table *table, enum copy_kind kind, const struct position *at)
+{
+    const struct entry *entry = &table->entry;
+    const struct copy_debt *debt = &entry->copy;
+    /* One that is beginning may have taken its position already. */
+    bool is_later = debt->at.era ? position_compare(at, &debt->at) < 0 : !copy_is_beginning(table);
+    if (debt->kind >= kind && is_later)
+        return true;
+    return position_compare(at, kind == COPY_REBUILD ? &entry->rebuilt_at : &entry->refreshed_at) <
+           0;
+}
+
+void table_mend(struct table *table, enum copy_kind kind, const struct position *at,
+                const char *cause)
+{
+    if (!table_recopies(table, kind, at))
+        table_owe(table, &(struct copy_request){kind, cause, .since = at->commit + 1});
+}
+
 static void be_born(struct table *table, struct position birth)
 {
     table->entry.born = true;
@@ -199,13 +217,14 @@ void table_copy_stored(struct table *table)
 {
     struct entry *entry = &table->entry;
     struct copy_debt *debt = &entry->copy;
-    const struct table_settings *options = entry->plan->options;
+    if (debt->kind >= COPY_REFRESH)
+        entry->refreshed_at = (struct position){debt->at.era, debt->at.commit, 0, 0};
     if (debt->kind == COPY_REBUILD) {
         entry->filled = true;
         entry->rebuilt_at = (struct position){debt->at.era, debt->at.commit, 0, 0};
         entry->sweep_before = 0;
     }
-    if (debt->kind == COPY_SWEEP && !options->keep_truncate && !options->keep_partition_drop)
+    if (debt->kind == COPY_SWEEP && !plan_keeps_removed(entry->plan))
         entry->sweep_before = debt->time;
     if (plan_streams(entry->plan) && entry->settled_from < debt->at.commit)
         entry->settled_from = debt->at.commit;

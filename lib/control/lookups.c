@@ -21,7 +21,7 @@ struct lookups {
     int64_t waiting_since;
     unsigned failures;
     uint64_t troubled_commit; /* the trouble is over once this is delivered, by whatever means */
-    const void *refused_plan; /* the source has refused it once: only compared */
+    bool refused;             /* once, after which the catalog was read again */
     bool old_row_passed;      /* the last probe's answer... */
     bool probed;              /* ...if it is the next change's */
 };
@@ -85,8 +85,7 @@ static void deliver(struct table *table, struct held_change *held)
         return;
     /* A row that is gone is settled by a later change, unless none will come. */
     if (held->passes && !held->found && plan->storage == STORAGE_CDC) {
-        if (table->entry.dropped || plan->options->keep_truncate ||
-            plan->options->keep_partition_drop)
+        if (table->entry.dropped || plan_keeps_removed(plan))
             table_write(table, held->format, change, held->claimed,
                         "the row was gone before its unchanged values could be read");
         return;
@@ -152,8 +151,8 @@ static bool note_failure(struct table *table, struct lookup_task *task)
     err_wrap(err, "could not complete the changes of table %s from the source", table->title);
     if (err->kind == ERR_TRANSIENT || err->kind == ERR_DENIED) {
         if (err->kind == ERR_DENIED)
-            err_hint(err,
-                     "The role needs SELECT on the table, and BYPASSRLS if it has row security.");
+            err_hint(err, "The role needs SELECT on the table, USAGE on the schemas of its types "
+                          "and functions, and BYPASSRLS if it has row security.");
         log_write(self->failures >= 3 ? LOG_LEVEL_WARNING : LOG_LEVEL_DEBUG, "%s; trying again",
                   err->message);
         trouble_note(&table->lookup_trouble, err, err->kind == ERR_DENIED);
@@ -164,17 +163,15 @@ static bool note_failure(struct table *table, struct lookup_task *task)
     }
     /* Most likely a migration has overtaken the plan. */
     const struct position *last = &task->list->prev->change.position;
-    bool covered = position_compare(last, &table->entry.copy.at) < 0 ||
-                   position_compare(last, &table->entry.rebuilt_at) < 0;
-    if (!covered && (self->refused_plan != task->list->format->plan)) {
+    self->refused = !self->refused && !table_recopies(table, COPY_REBUILD, last);
+    if (self->refused) {
         log_debug("%s", err->message);
-        self->refused_plan = task->list->format->plan;
+        table->rereads = true;
         table->awaited_survey = survey_soon(table->pipeline, 0);
         return false;
     }
     answer_blindly(task->list);
-    if (!covered)
-        table_rebuild(table, err->message);
+    table_mend(table, COPY_REBUILD, last, err->message);
     return true;
 }
 
@@ -183,7 +180,7 @@ static void note_success(struct table *table, const struct lookup_task *task)
     struct lookups *self = table->lookups;
     trouble_clear(&table->lookup_trouble);
     self->failures = 0;
-    self->refused_plan = NULL;
+    self->refused = false;
     if (task->fetched > (size_t)table->pipeline->budget.limit / 16)
         self->batch = task->asked / 2 + 1;
     else if (task->asked == self->batch && self->batch < LARGEST_BATCH)

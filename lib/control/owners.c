@@ -2,18 +2,11 @@
 #include "control/parts.h"
 #include "postgres/listing.h"
 
-static const struct listed *selected_root(const struct listed *relation)
-{
-    while (relation && relation->selection == SELECTED_NOT)
-        relation = relation->parent;
-    return relation;
-}
-
 /* A table that could not be planned still owns its partitions, so that it is parked for them. */
 static void add_unplanned(struct owners *owners, const struct pipeline *pipeline,
                           const struct listed *relation)
 {
-    const struct listed *root = selected_root(relation);
+    const struct listed *root = listed_selected_root(relation);
     if (root == NULL || map_get(&owners->current, MAP_KEY(relation->oid)))
         return;
     char *title = plan_title(root->schema, root->name);
@@ -38,7 +31,7 @@ void owners_rebuild(struct owners *owners, const struct pipeline *pipeline,
     }
     VEC_EACH(relation, listing->relations) {
         add_unplanned(owners, pipeline, relation);
-        if (relation->parent == NULL || selected_root(relation) == NULL)
+        if (relation->parent == NULL || listed_selected_root(relation) == NULL)
             map_put(&owners->listed, MAP_KEY(relation->oid), owners);
     }
 }

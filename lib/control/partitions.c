@@ -18,12 +18,12 @@ void partitions_mourn_dropped(struct pipeline *pipeline, const struct relation *
     struct binding binding = {0};
     VEC_EACH(table, pipeline->tables) {
         const struct entry *entry = &(*table)->entry;
-        if (!is_partitioned_log(entry) || position_compare(at, &entry->rebuilt_at) < 0 ||
-            entry->copy.kind == COPY_REBUILD)
+        if (!is_partitioned_log(entry))
             continue;
         binding_make(&binding, entry->plan, relation, at->commit);
         if (binding.fault == BINDING_SOUND)
-            table_rebuild(*table, "a partition was created and dropped before pgbq saw it");
+            table_mend(*table, COPY_REBUILD, at,
+                       "a partition was created and dropped before pgbq saw it");
     }
     free(binding.targets);
 }
@@ -70,4 +70,25 @@ void partitions_note_used(struct table *table, uint32_t oid)
     table_changed(table);
     if (gone && !table->entry.plan->options->keep_partition_drop)
         table_rebuild(table, "a partition was detached or dropped");
+}
+
+/* What it did before it joined must not count: its rows may have had other partitions' keys, or
+ * have gone unpublished since. Transaction IDs tell before from after only as a rule, so they
+ * decide no more than whether a log needs a RESET. */
+bool partitions_admit_early(struct table *table, uint32_t oid, const struct change *change)
+{
+    const struct plan *plan = table->entry.plan;
+    const struct plan_part *part = plan ? plan_part_find(plan, oid) : NULL;
+    if (part == NULL || change->position.commit >= part->since)
+        return true;
+    if (part->arrival != ARRIVED_EMPTY && !plan->keeps_history)
+        return false;
+    bool had_joined = (int32_t)(change->xid - part->joined_by) > 0;
+    bool expected = part->arrival == ARRIVED_WITH_CHANGES;
+    if (had_joined && !expected)
+        return true;
+    if (had_joined || !expected)
+        table_mend(table, COPY_REBUILD, &change->position,
+                   "a partition changed as it was attached, before pgbq saw it");
+    return false;
 }

@@ -66,6 +66,7 @@ struct shield {
     const struct listing *listing;
     struct map by_oid; /* the table that each relation was all or part of before */
     VEC(const struct table_override *) unmatched;
+    VEC(const struct table_pattern *) idle_exclusions;
 };
 void shield_begin(struct shield *shield, const struct pipeline *pipeline,
                   const struct survey *survey);
@@ -74,7 +75,7 @@ void shield_end(struct shield *shield);
 const struct table *shield_origin(const struct shield *shield, struct table *table,
                                   const struct source_table *source);
 /* Before a table is planned. */
-int shield_check(const struct shield *shield, const struct table *table,
+int shield_check(const struct shield *shield, struct table *table,
                  const struct source_table *source, const struct table *origin, struct err *err);
 
 /* owners.c: which table a streamed relation belongs to. */
@@ -98,6 +99,8 @@ void partitions_mourn_dropped(struct pipeline *pipeline, const struct relation *
 /* Before the survey's tables are planned. earlier are the previous survey's. */
 void partitions_mourn_detached(struct pipeline *pipeline, const struct detachments *detachments,
                                const struct detachments *earlier);
+/* Whether a change to one of its parts is the table's to deliver. If not, a copy stands for it. */
+bool partitions_admit_early(struct table *table, uint32_t oid, const struct change *change);
 /* For a change to a part that may have been taken for empty. */
 void partitions_note_used(struct table *table, uint32_t oid);
 
@@ -125,6 +128,11 @@ struct row_space {
 };
 void changes_from_row(struct table *table, const struct binding *binding,
                       const struct message *message, struct change change, struct row_space *space);
+
+/* A column in which the row has an enum label that the plan does not know, or NULL. */
+const struct plan_column *changes_find_strange_label(const struct plan *plan,
+                                                     const struct binding *binding,
+                                                     const struct message *message);
 
 /* admitted is false if the table has had it, or was born after it. */
 void changes_from_truncate(struct table *table, const struct message *message, struct change change,

@@ -171,7 +171,7 @@ static void inherit_controls(struct entry *entry, const struct entry *origin)
 static void introduce(struct table *table, const struct table *origin)
 {
     const struct plan *plan = table->entry.plan;
-    if (origin)
+    if (origin && origin->entry.plan)
         inherit_controls(&table->entry, &origin->entry);
     log_debug("table %s goes to %s.%s", table->title, plan->dataset, plan->name);
     if (plan_streams(plan) && plan->identity == IDENTITY_NONE)
@@ -198,6 +198,7 @@ static bool plan_table(struct replanning *self, struct table *table, struct sour
         .settings = pipeline->settings,
         .source = source,
         .previous = entry->plan,
+        .replicated = &self->shield.by_oid,
         .names = names_of(self),
         .catalog_lsn = barred ? 1 : self->outcome->catalog_lsn,
         .stored_lsn = pipeline->header.slot ? stored : UINT64_MAX,

@@ -9,9 +9,11 @@ static void forget_lsns(struct plan *plan)
         part->since = 0;
         part->until = part->until != 0;
     }
-    VEC_EACH(column, plan->columns)
+    VEC_EACH(column, plan->columns) {
+        column->since = column->since != 0;
         VEC_EACH(form, column->former)
             form->until = 1;
+    }
 }
 
 void resync_after_gap(struct state *state, bool no_copy)

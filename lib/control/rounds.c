@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "capture/snapshot.h"
 #include "control/copy.h"
+#include "postgres/publication.h"
 #include "postgres/quote.h"
 
 /* Tables that become ready at about the same time share a round. */
@@ -73,11 +74,20 @@ static int await_writers(struct round_task *task, struct pg *pg, struct err *err
     return rc;
 }
 
+static int remind_streams(struct round_task *task, struct pg *pg, struct err *err)
+{
+    if (publication_fault_fixed_in(pg->server->version))
+        VEC_EACH(member, task->members)
+            if (!member->busy && member->plan->source->parts.items->owned)
+                return publication_remind_streams(pg, member->plan->source, err);
+    return 0;
+}
+
 static int prepare_loose(struct round_task *task, struct pg *pg, struct err *err)
 {
     struct moment before;
     if (wal_now(pg, &before, err) != 0 || await_writers(task, pg, err) != 0 ||
-        wal_settle(pg, &task->at, err) != 0)
+        remind_streams(task, pg, err) != 0 || wal_settle(pg, &task->at, err) != 0)
         return -1;
     task->at.time = before.time;
     return await_writers(task, pg, err);
@@ -85,6 +95,9 @@ static int prepare_loose(struct round_task *task, struct pg *pg, struct err *err
 
 static int prepare_snapshot(struct round_task *task, struct pg *pg, struct err *err)
 {
+    if (task->round->kind == ROUND_ALIGNED && publication_fault_fixed_in(pg->server->version) &&
+        (await_writers(task, pg, err) != 0 || remind_streams(task, pg, err) != 0))
+        return -1;
     VEC_EACH(member, task->members) {
         if (!plan_is_scheduled(member->plan))
             continue;
@@ -94,14 +107,14 @@ static int prepare_snapshot(struct round_task *task, struct pg *pg, struct err *
             *member->failure = *err;
         }
     }
-    struct pg holder = {pg->settings, pg->server, pg->cancel, PG_CONTROL, 0, NULL};
+    /* A reader, since a concurrent index build waits for any old snapshot. */
     struct round *round = task->round;
-    round->snapshot = snapshot_export(&holder, round->kind == ROUND_ALIGNED, &task->at, err);
+    round->holder = (struct pg){pg->settings, pg->server, pg->cancel, PG_READER, 0, NULL};
+    round->snapshot = snapshot_export(&round->holder, round->kind == ROUND_ALIGNED, &task->at, err);
     int rc = round->snapshot ? 0 : -1;
     VEC_EACH(member, task->members)
         if (rc == 0 && member->increment)
-            rc = increment_bind(member->increment, &holder, err);
-    round->holder = holder.conn;
+            rc = increment_bind(member->increment, &round->holder, err);
     return rc;
 }
 
@@ -138,7 +151,7 @@ void round_unref(struct round *round)
     if (round == NULL || --round->references > 0)
         return;
     round->copier->snapshots -= round->kind != ROUND_LOOSE;
-    PQfinish(round->holder);
+    pg_close(&round->holder);
     free(round->snapshot);
     free(round);
 }
@@ -195,7 +208,7 @@ static void enlist(struct copier *copier, struct round_task *task, struct copy *
     };
     if (!table->entry.born && plan_streams(table->entry.plan)) {
         /* The stream is about to wait for them all: once, not once for each. */
-        table->patient_until = clock_steady() + 300 * MILLISECOND;
+        table->patient_until = clock_steady() + STREAM_PATIENCE;
         table_hold(table);
     }
 }

@@ -6,10 +6,10 @@
 #include "base/clock.h"
 #include "control/parts.h"
 #include "plan/binding.h"
+#include "postgres/listing.h"
 #include "postgres/pgoutput.h"
 #include "record/charset.h"
 
-#define PATIENCE (300 * MILLISECOND)
 /* Each message has four indexes: an update that is split in two takes the second and third. */
 enum {
     INDEXES_PER_MESSAGE = 4
@@ -23,7 +23,9 @@ struct route {
     bool hinted;
     struct table *table;
     bool usable;
-    uint64_t since; /* its part's */
+    uint64_t since;     /* its part's */
+    struct table *heir; /* the table that it has joined since, if that is another */
+    struct change last; /* with no cells */
     struct binding binding;
 };
 
@@ -116,6 +118,12 @@ static bool is_unknown(const struct router *self, const struct route *route)
     return route->table == NULL && !map_get(&self->owners.listed, MAP_KEY(route->relation->oid));
 }
 
+static struct table *heir_of(const struct router *self, const struct route *route)
+{
+    struct table *current = map_get(&self->owners.current, MAP_KEY(route->relation->oid));
+    return current == route->table ? NULL : current;
+}
+
 /* False while it waits for a survey. */
 static bool resolve(struct router *self, struct route *route, bool has_rows)
 {
@@ -142,6 +150,7 @@ static bool resolve(struct router *self, struct route *route, bool has_rows)
     const struct plan_part *part =
         table && table->entry.plan ? plan_part_find(table->entry.plan, route->relation->oid) : NULL;
     route->since = part ? part->since : 0;
+    route->heir = heir_of(self, route);
     route->usable = part && table->planned && table->problem == NULL;
     if (route->usable) {
         partitions_note_used(table, route->relation->oid);
@@ -164,7 +173,7 @@ static bool is_patient(struct router *self, struct table *table)
 {
     int64_t now = clock_steady();
     if (table->patient_until == 0)
-        table->patient_until = now + PATIENCE;
+        table->patient_until = now + STREAM_PATIENCE;
     if (now >= table->patient_until)
         return false;
     self->awaited_table = table;
@@ -200,6 +209,20 @@ static enum admission hold_for_plan(struct router *self, const struct route *rou
     return SKIP;
 }
 
+/* Has the catalog read as of after this change, once. */
+static enum admission vet(struct router *self, struct table *table)
+{
+    if (self->vetting_survey == 0)
+        self->vetting_survey = survey_soon(self->pipeline, self->change.xid);
+    self->awaited_survey = self->vetting_survey;
+    if (!survey_is_done(self->pipeline, self->vetting_survey))
+        return WAIT;
+    if (!table->unsurveyed)
+        return ADMIT;
+    table_park(table);
+    return SKIP;
+}
+
 /* A row that is sent as the root's stays in BigQuery if its partition came and went unseen. */
 static enum admission vet_partition(struct router *self, struct table *table,
                                     const struct position *at)
@@ -207,20 +230,31 @@ static enum admission vet_partition(struct router *self, struct table *table,
     const struct route *leaf = self->described;
     const struct plan *plan = table->entry.plan;
     if (leaf == NULL || plan_part_find(plan, leaf->relation->oid) ||
-        plan->options->keep_partition_drop || position_compare(at, &table->entry.rebuilt_at) < 0)
+        plan->options->keep_partition_drop || table_recopies(table, COPY_REBUILD, at))
         return ADMIT;
-    if (self->vetting_survey == 0)
-        self->vetting_survey = survey_soon(self->pipeline, self->change.xid);
-    self->awaited_survey = self->vetting_survey;
-    if (!survey_is_done(self->pipeline, self->vetting_survey))
-        return WAIT;
-    if (table->unsurveyed) {
-        table_park(table);
-        return SKIP;
-    }
-    table_owe(table, &(struct copy_request){COPY_REBUILD, "a partition came and went unseen",
-                                            .since = at->commit + 1});
-    return ADMIT;
+    enum admission admission = vet(self, table);
+    if (admission == ADMIT)
+        table_mend(table, COPY_REBUILD, at, "a partition came and went unseen");
+    return admission;
+}
+
+/* The catalog cannot show that a label was renamed before any survey saw it. */
+static enum admission vet_labels(struct router *self, const struct route *route,
+                                 const struct position *at)
+{
+    struct table *table = route->table;
+    const struct plan *plan = table->entry.plan;
+    const struct plan_column *column =
+        plan->has_enums ? changes_find_strange_label(plan, &route->binding, &self->message) : NULL;
+    if (column == NULL)
+        return ADMIT;
+    enum admission admission = at->commit < plan->catalog_lsn ? ADMIT : vet(self, table);
+    bool in_place =
+        plan->storage == STORAGE_CDC && !plan->options->where &&
+        !key_contains(plan_key(plan, route->relation->oid), (size_t)(column - plan->columns.items));
+    if (admission == ADMIT)
+        table_mend(table, in_place ? COPY_REFRESH : COPY_REBUILD, at, "an enum label was renamed");
+    return admission;
 }
 
 static struct position next_position(const struct router *self, uint64_t lsn)
@@ -251,14 +285,24 @@ static bool take_row(struct router *self, uint64_t lsn)
         return false;
 
     struct position at = next_position(self, lsn);
-    enum admission admission = at.commit < route->since ? SKIP : admit(self, route->table, &at);
+    enum admission admission = admit(self, route->table, &at);
+    route->last = self->change;
+    route->last.position = at;
+    if (route->heir)
+        partitions_admit_early(route->heir, message->oid, &route->last);
+    if (admission == ADMIT && at.commit < route->since &&
+        !partitions_admit_early(route->table, message->oid, &route->last))
+        admission = SKIP;
     if (admission == ADMIT && !route->usable)
         admission = hold_for_plan(self, route);
     if (admission == ADMIT)
         admission = vet_partition(self, route->table, &at);
+    if (admission == ADMIT)
+        admission = vet_labels(self, route, &at);
     if (admission == WAIT)
         return false;
     self->described = NULL;
+    self->vetting_survey = 0;
     self->change.position = at;
     if (admission == ADMIT) {
         route->table->high = at;
@@ -310,6 +354,16 @@ static void advance(struct router *self, uint64_t lsn, int64_t time)
         read->time = time;
 }
 
+/* Under a replication origin, a commit has whatever time its session gave it: by default the year
+ * 2000. A log is partitioned by this time, and searched by it after a crash. */
+static int64_t commit_time(const struct pipeline *pipeline, int64_t claimed)
+{
+    int64_t now = pipeline->slot.time, read = pipeline->read.time;
+    bool credible = claimed > (read ? read - HOUR : POSTGRES_EPOCH) &&
+                    (claimed < now + DAY || claimed < clock_wall() + DAY);
+    return credible ? claimed : read ? read : now;
+}
+
 bool router_take(struct router *self, uint64_t lsn, struct span bytes)
 {
     struct pipeline *pipeline = self->pipeline;
@@ -328,13 +382,13 @@ bool router_take(struct router *self, uint64_t lsn, struct span bytes)
         self->in_transaction = true;
         self->change =
             (struct change){.position = {pipeline->header.era, message->commit_lsn, 0, 0},
-                            .committed_at = message->time,
+                            .committed_at = commit_time(pipeline, message->time),
                             .xid = message->xid};
         return true;
     case MESSAGE_COMMIT:
         self->in_transaction = false;
-        pipeline->last_commit_at = message->time;
-        advance(self, message->end_lsn, message->time);
+        pipeline->last_commit_at = self->change.committed_at;
+        advance(self, message->end_lsn, self->change.committed_at);
         return true;
     case MESSAGE_RELATION:
         take_relation(self, message->relation);
@@ -382,6 +436,13 @@ void router_plans_changed(struct router *self)
 void router_surveyed(struct router *self, const struct listing *listing)
 {
     owners_rebuild(&self->owners, self->pipeline, listing);
+    /* What a table did since it became a partition has gone to its own name. */
+    VEC_EACH(relation, listing->relations) {
+        const struct route *route = relation->parent ? route_of(self, relation->oid) : NULL;
+        struct table *heir = route && route->table && route->last.xid ? heir_of(self, route) : NULL;
+        if (heir)
+            partitions_admit_early(heir, relation->oid, &route->last);
+    }
     self->version++;
     if (self->charset == NULL)
         self->charset = charset_open(self->pipeline->server.encoding);

@@ -1,6 +1,7 @@
 /* shield.c: settings that keep values out of BigQuery go by a table's name. So that they cannot
  * be slipped past, a table is refused if it has shed such a name, inherits from one, or may be the
  * one that a misspelt override meant. An override of its own, even an empty one, settles it. */
+#include "config/pattern.h"
 #include "config/suggest.h"
 #include "control/parts.h"
 #include "postgres/survey.h"
@@ -12,6 +13,25 @@ static void note_unmatched(struct shield *shield, const struct table_override *o
             str_equal(relation->schema, override->schema))
             return;
     *VEC_ADD(shield->unmatched) = override;
+}
+
+static bool withholds(const struct table *table)
+{
+    const struct entry *entry = &table->entry;
+    return settings_withhold(
+        settings_for_table(table->pipeline->settings, entry->schema, entry->table));
+}
+
+/* It is stored, as the other table's plan soon forgets the OID. */
+static void note_origin(struct table *table, uint32_t oid, const struct table *origin)
+{
+    struct entry *entry = &table->entry;
+    if (origin && origin != table && entry->former_oid != oid &&
+        !(entry->plan && entry->plan->oid == oid)) {
+        entry->former_oid = oid;
+        str_set(&entry->former_title, origin->title);
+        table_changed(table);
+    }
 }
 
 void shield_begin(struct shield *shield, const struct pipeline *pipeline,
@@ -26,6 +46,17 @@ void shield_begin(struct shield *shield, const struct pipeline *pipeline,
     VEC_EACH(override, pipeline->settings->overrides)
         if (settings_withhold(&override->settings) && !override->settings.query)
             note_unmatched(shield, override);
+    VEC_EACH(pattern, pipeline->settings->tables)
+        if (pattern_excludes(*pattern) && !pattern_has_wildcard(*pattern) &&
+            !listing_has_match(&survey->listing, pipeline->settings, *pattern))
+            *VEC_ADD(shield->idle_exclusions) = *pattern;
+    /* One that was refused has no plan to pass its origin on, should it be renamed again. */
+    VEC_EACH(table, pipeline->tables) {
+        const struct entry *entry = &(*table)->entry;
+        if (entry->former_oid != 0)
+            map_put(&shield->by_oid, MAP_KEY(entry->former_oid),
+                    map_get(&pipeline->by_title, span_of(entry->former_title)));
+    }
     VEC_EACH(table, pipeline->tables) {
         const struct plan *plan = (*table)->entry.plan;
         if (plan == NULL || plan->oid == 0)
@@ -34,12 +65,18 @@ void shield_begin(struct shield *shield, const struct pipeline *pipeline,
         VEC_EACH(part, plan->parts)
             map_put(&shield->by_oid, MAP_KEY(part->oid), *table);
     }
+    VEC_EACH(detachment, survey->detachments) {
+        struct table *parent = map_get(&shield->by_oid, MAP_KEY(detachment->from));
+        if (parent && withholds(parent) && !map_get(&shield->by_oid, MAP_KEY(detachment->oid)))
+            map_put(&shield->by_oid, MAP_KEY(detachment->oid), parent);
+    }
 }
 
 void shield_end(struct shield *shield)
 {
     map_free(&shield->by_oid, NULL);
     free((void *)shield->unmatched.items);
+    free((void *)shield->idle_exclusions.items);
 }
 
 const struct table *shield_origin(const struct shield *shield, struct table *table,
@@ -47,14 +84,7 @@ const struct table *shield_origin(const struct shield *shield, struct table *tab
 {
     struct entry *entry = &table->entry;
     uint32_t oid = source->parts.items->oid;
-    const struct table *origin = map_get(&shield->by_oid, MAP_KEY(oid));
-    /* It is stored, as the other table's plan soon forgets the OID. */
-    if (origin && origin != table && entry->former_oid != oid &&
-        !(entry->plan && entry->plan->oid == oid)) {
-        entry->former_oid = oid;
-        str_set(&entry->former_title, origin->title);
-        table_changed(table);
-    }
+    note_origin(table, oid, map_get(&shield->by_oid, MAP_KEY(oid)));
     if (oid == 0 || entry->former_oid != oid)
         return NULL;
     return map_get(&table->pipeline->by_title, span_of(entry->former_title));
@@ -68,13 +98,18 @@ static bool has_all(const struct source_table *source, const struct strings *col
     return true;
 }
 
+static bool is_near(const char *typed, const char *name)
+{
+    struct suggestion nearest = {.word = typed};
+    suggestion_consider(&nearest, name);
+    return nearest.best != NULL;
+}
+
 static bool may_be_meant(const struct table_override *override, const struct source_table *source)
 {
     const struct table_settings *options = &override->settings;
-    struct suggestion nearest = {.word = override->table};
-    suggestion_consider(&nearest, source->name);
     if (options->exclude.count + options->hash.count + options->include.count == 0)
-        return nearest.best != NULL;
+        return is_near(override->table, source->name);
     return has_all(source, &options->exclude) && has_all(source, &options->hash) &&
            has_all(source, &options->include);
 }
@@ -105,7 +140,25 @@ static int refuse(const struct table *table, const char *why, const char *schema
                     "Give it an entry of its own under overrides, or leave it out of \"tables\".");
 }
 
-int shield_check(const struct shield *shield, const struct table *table,
+static int check_exclusions(const struct shield *shield, const struct table *table, struct err *err)
+{
+    const struct entry *entry = &table->entry;
+    if (settings_select(table->pipeline->settings, entry->schema, entry->table) !=
+        SELECTED_BY_WILDCARD)
+        return 0;
+    VEC_EACH(pattern, shield->idle_exclusions) {
+        if (!is_near(pattern_schema(*pattern), entry->schema) ||
+            !is_near(pattern_table(*pattern), entry->table))
+            continue;
+        err_set(err, ERR_CONFIG,
+                "cannot replicate table %s: \"%s\" in \"tables\" matches nothing, and may mean it",
+                table->title, pattern_text(*pattern));
+        return err_hint(err, "Correct or remove that pattern, or name the table in \"tables\".");
+    }
+    return 0;
+}
+
+int shield_check(const struct shield *shield, struct table *table,
                  const struct source_table *source, const struct table *origin, struct err *err)
 {
     const struct settings *settings = table->pipeline->settings;
@@ -115,18 +168,21 @@ int shield_check(const struct shield *shield, const struct table *table,
         return 0;
     const struct listed *listed = listing_find(shield->listing, oid);
     const struct listed *ancestor = listed ? withholding_ancestor(listed, settings) : NULL;
-    if (ancestor)
+    if (ancestor) {
+        char *title = plan_title(ancestor->schema, ancestor->name);
+        note_origin(table, oid, map_get(&table->pipeline->by_title, span_of(title)));
+        free(title);
         return refuse(table, "inherits from", ancestor->schema, ancestor->name, err);
+    }
     /* One that is being replicated already stays so when another table goes missing. */
     if (entry->plan && entry->plan->oid == oid)
         return 0;
-    if (origin &&
-        settings_withhold(settings_for_table(settings, origin->entry.schema, origin->entry.table)))
+    if (origin && withholds(origin))
         return refuse(table, "was until lately all or part of", origin->entry.schema,
                       origin->entry.table, err);
     VEC_EACH(override, shield->unmatched)
         if (may_be_meant(*override, source))
             return refuse(table, "looks like the missing table", (*override)->schema,
                           (*override)->table, err);
-    return 0;
+    return check_exclusions(shield, table, err);
 }

@@ -78,15 +78,15 @@ static void note_success(struct pipeline *pipeline, struct survey_task *task)
     self->finished = self->begun;
     int64_t wait = pipeline->settings->poll_interval;
     partitions_mourn_detached(pipeline, &task->survey.detachments, &self->detachments);
-    free(self->detachments.items);
-    self->detachments = task->survey.detachments;
-    task->survey.detachments = (struct detachments){0};
     if (replan_tables(pipeline, &task->outcome)) {
         str_set(&pipeline->header.horizon, task->survey.horizon);
         self->seen_until = task->survey.time;
     } else if (wait > RETRY_AFTER) {
         wait = RETRY_AFTER;
     }
+    free(self->detachments.items);
+    self->detachments = task->survey.detachments;
+    task->survey.detachments = (struct detachments){0};
     self->due_at = clock_steady() + wait;
     if (first)
         pipeline_surveyed(pipeline);
@@ -143,6 +143,9 @@ void surveyor_turn(struct pipeline *pipeline)
     self->wanted = false;
     self->running = true;
     VEC_EACH(table, pipeline->tables) {
+        if ((*table)->rereads)
+            free(map_put(&self->known, span_of((*table)->title), NULL));
+        (*table)->rereads = false;
         if ((*table)->observed == NULL)
             continue;
         struct relation *copy = *VEC_ADD(task->observed) = relation_copy((*table)->observed);

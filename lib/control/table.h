@@ -7,6 +7,8 @@
 #include "control/lifecycle.h"
 #include "control/pipeline.h"
 
+#define STREAM_PATIENCE (300 * MILLISECOND)
+
 /* A failure that is being retried. */
 struct trouble {
     struct err *err;
@@ -29,6 +31,7 @@ struct table {
     struct relation *observed; /* a streamed shape that the plan cannot take */
     uint64_t observed_commit;
     uint64_t awaited_survey;
+    bool rereads; /* the next survey is to read it in full, changed or not */
     int64_t updates;
     unsigned recopy_streak;
     uint64_t truncated_at;
@@ -149,6 +152,11 @@ struct copy_request {
 void table_owe(struct table *table, const struct copy_request *request);
 /* A whole copy, for the reason given. */
 void table_rebuild(struct table *table, const char *cause);
+/* Whether such a copy, made or owed, reads the source as of after a position. */
+bool table_recopies(const struct table *table, enum copy_kind kind, const struct position *at);
+/* Sees that one does. kind is COPY_REFRESH or COPY_REBUILD. */
+void table_mend(struct table *table, enum copy_kind kind, const struct position *at,
+                const char *cause);
 void table_begin_life(struct table *table);
 /* Moves on to an empty physical table, leaving the present one to the views for now.
  * With carry, a log's history moves along. */

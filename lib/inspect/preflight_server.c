@@ -22,6 +22,7 @@ enum {
     FEEDBACK,
     HAS_PHYSICAL_SLOT,
     DATABASE_OID,
+    MAY_CREATE,
 };
 static const char read_server[] =
     "SELECT current_setting('wal_level'),"
@@ -32,7 +33,8 @@ static const char read_server[] =
     " pg_size_bytes(current_setting('max_slot_wal_keep_size')),"
     " nullif(current_setting('idle_replication_slot_timeout', true), '0'),"
     " current_setting('hot_standby_feedback')::bool, current_setting('primary_slot_name') <> ''"
-    ", (SELECT oid FROM pg_database WHERE datname = current_database())"
+    ", (SELECT oid FROM pg_database WHERE datname = current_database()),"
+    " has_database_privilege(current_database(), 'CREATE') AND NOT pg_is_in_recovery()"
     " FROM pg_roles WHERE rolname = current_user";
 
 static void fix_number(struct preflight *preflight, struct finding *finding, const char *setting,
@@ -57,19 +59,19 @@ static void check_encoding(struct preflight *preflight)
                     "Install the C library's iconv modules (gconv) where pgbq runs.");
 }
 
-static void check_version(struct preflight *preflight)
+static void check_version(struct preflight *preflight, const PGresult *server)
 {
-    static const int first_sound[] = {140018, 150013, 160009, 170005};
-    int version = preflight->preview.server.version;
-    for (size_t i = 0; i < COUNT_OF(first_sound); i++)
-        if (version / 10000 == first_sound[i] / 10000 && version < first_sound[i])
-            finding_fix(findings_add(&preflight->findings, SEVERITY_WARNING,
-                                     "PostgreSQL %d.%d can lose changes to a table that is being "
-                                     "written to while it is published",
-                                     version / 10000, version % 10000),
-                        "Upgrade to %d.%d or later. Until then, run \"pgbq verify\" after adding "
-                        "tables.",
-                        version / 10000, first_sound[i] % 10000);
+    int version = preflight->preview.server.version, sound = publication_fault_fixed_in(version);
+    if (sound == 0 || (!preflight->preview.settings->publication && pg_bool(server, 0, MAY_CREATE)))
+        return;
+    finding_fix(
+        findings_add(&preflight->findings, SEVERITY_WARNING,
+                     "PostgreSQL %d.%d can lose changes to a table that is being "
+                     "written to while it is published",
+                     version / 10000, version % 10000),
+        "Upgrade to %d.%d or later, or let pgbq create publications of its own, with which it "
+        "works around that. Until then, run \"pgbq verify\" after adding tables.",
+        version / 10000, sound);
 }
 
 static void check_standby(struct preflight *preflight, const PGresult *server)
@@ -234,7 +236,7 @@ static int check_streaming(struct preflight *preflight, struct err *err)
                                  "wait for BigQuery"),
                     "List the real standbys there by name, in place of * or pgbq's "
                     "application_name.");
-    check_version(preflight);
+    check_version(preflight, server);
     check_retention(preflight, server);
     PQclear(server);
     return 0;
@@ -244,15 +246,6 @@ int preflight_server(struct preflight *preflight, struct err *err)
 {
     struct pg *pg = &preflight->preview.pg;
     check_encoding(preflight);
-    PGresult *backend = pg_query(pg, err, "SELECT pg_backend_pid()", NULL);
-    if (backend == NULL)
-        return -1;
-    /* A pooler makes up the process ID that it gives a client. */
-    if (pg_int(backend, 0, 0) != PQbackendPID(pg->conn))
-        fix_pooler(preflight, findings_add(&preflight->findings, SEVERITY_WARNING,
-                                           "a pooler or proxy answers for PostgreSQL; pgbq's locks "
-                                           "and settings need a session of their own"));
-    PQclear(backend);
     return publication_needed(pg->settings) ? check_streaming(preflight, err) : 0;
 }
 

@@ -8,15 +8,10 @@ enum {
 
 void print_text(FILE *out, struct span text)
 {
-    const unsigned char *at = (const unsigned char *)text.data, *end = at + text.len;
-    for (; at < end; at++) {
-        if (at[0] == 0xc2 && at + 1 < end && at[1] >= 0x80 && at[1] < 0xa0)
-            fprintf(out, "\\u%04x", *++at);
-        else if (*at < ' ' || *at == 0x7f)
-            fprintf(out, "\\x%02x", *at);
-        else
-            fputc(*at, out);
-    }
+    char *whole = str_ndup(text.data, text.len), *printable = str_printable(whole);
+    fputs(printable, out);
+    free(printable);
+    free(whole);
 }
 
 void print_paragraph(FILE *out, const char *first, const char *indent, const char *format, ...)

@@ -10,24 +10,28 @@ static void absorb_column(struct draft *draft, const struct relation_column *obs
                                 .type_oid = observed->type_oid,
                                 .typmod = observed->typmod};
     struct err ignored;
-    bool name_known = false, protective = false;
+    bool name_known = false;
     fresh.treatment = column_treatment(draft->options, &fresh);
     bool convertible = column_choose_conversion(draft, &observed->base, &fresh, &ignored) == 0;
     for (size_t i = draft->plan->columns.count; i-- > 0;) {
         struct plan_column *column = &draft->plan->columns.items[i];
-        protective |= column->treatment != TREATMENT_SENT && column->attnum > 0;
         if (!str_equal(column->source, observed->name))
             continue;
         name_known = true;
         if (column->treatment != TREATMENT_SENT ||
             (convertible && conversion_equal(&column->conversion, &fresh.conversion))) {
             column_add_form(draft, column, observed->name, observed->type_oid, observed->typmod);
+            if (draft->source && column_is_delivered(column) &&
+                !column_types_spell_alike(column->type_oid, observed->type_oid))
+                draft_need(draft, key_contains(&draft->plan->key, i) ? COPY_SWEEP : COPY_REFRESH,
+                           "column \"%s\" had another type for a while", column->source);
             plan_column_free(&fresh);
             return;
         }
     }
     /* An unknown name might be a withheld column's, for a while. */
-    if (!draft->plan->keeps_history || !convertible || (protective && !name_known)) {
+    if (!draft->plan->keeps_history || !convertible ||
+        (plan_is_protective(draft->plan) && !name_known)) {
         fresh.treatment = TREATMENT_WITHHELD;
         column_choose_conversion(draft, &observed->base, &fresh, &ignored);
     }

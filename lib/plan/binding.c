@@ -29,21 +29,37 @@ static uint32_t find_former(const struct plan *plan, const struct relation_colum
     return found;
 }
 
+/* A column's rank among those of a part; 0 if that is not known. */
+static size_t rank_of(const struct plan_column *column, const struct source_part *part)
+{
+    if (part == NULL || part->column_order.count == 0)
+        return (size_t)column->attnum;
+    VEC_EACH(name, part->column_order)
+        if (str_equal(*name, column->source))
+            return (size_t)(name - part->column_order.items) + 1;
+    return 0;
+}
+
 /* Columns keep their order and are only ever added at the end. So if the order is off, or an
  * older column is missing beside a newer one, some name meant another column at the time. */
 static bool names_moved(struct binding *binding, const struct plan *plan,
                         const struct relation *relation)
 {
     bool *present = MEM_ARRAY(bool, (size_t)plan->last_attnum + 1);
+    const struct source_part *part =
+        plan->source ? source_part_find(plan->source, relation->oid) : NULL;
     bool moved = false;
     int newest = 0;
+    size_t last_rank = 0;
     for (size_t i = 0; i < relation->columns.count; i++) {
         const struct plan_column *column = &plan->columns.items[binding->targets[i]];
         if (column->attnum <= 0 || column->attnum > plan->last_attnum)
             continue;
         present[column->attnum] = true;
-        /* A partition may order its columns as it likes. */
-        moved |= column->attnum <= newest && relation->oid == plan->oid;
+        /* Where a partition had a column that is gone, nothing says. */
+        size_t rank = column->retired && relation->oid != plan->oid ? 0 : rank_of(column, part);
+        moved |= rank != 0 && rank <= last_rank;
+        last_rank = rank != 0 ? rank : last_rank;
         if (column->attnum > newest)
             newest = column->attnum;
     }
@@ -57,17 +73,50 @@ static bool names_moved(struct binding *binding, const struct plan *plan,
     return moved;
 }
 
-/* It may have taken another column's name, which only the catalog can tell. */
-static bool lacks_protected(const struct binding *binding, const struct plan *plan,
-                            const struct relation *relation)
+/* Whether a change that commits here may be from before the column was dropped or retyped. */
+static bool was_there_lately(struct binding *binding, const struct plan_column *column,
+                             uint64_t commit)
+{
+    uint64_t until = 0;
+    VEC_EACH(form, column->former)
+        until = form->until > until ? form->until : until;
+    if (commit < until && until < binding->valid_until)
+        binding->valid_until = until;
+    return commit < until;
+}
+
+static bool has_a_retired_name(struct binding *binding, const struct plan *plan,
+                               const struct relation *relation, uint64_t commit)
 {
     VEC_EACH(column, plan->columns) {
-        if (column->retired || column->treatment == TREATMENT_SENT)
+        if (!column->retired || !was_there_lately(binding, column, commit))
             continue;
+        VEC_EACH(sent, relation->columns)
+            VEC_EACH(form, column->former)
+                if (str_equal(form->name, sent->name))
+                    return true;
+    }
+    return false;
+}
+
+/* A withheld column that is missing may have taken another's name. If it has been dropped since,
+ * then so has the column under that name. */
+static bool lacks_protected(struct binding *binding, const struct plan *plan,
+                            const struct relation *relation, uint64_t commit)
+{
+    VEC_EACH(column, plan->columns) {
+        if (column->treatment == TREATMENT_SENT || column->since == 0)
+            continue;
+        if (commit < column->since) {
+            if (column->since < binding->valid_until)
+                binding->valid_until = column->since;
+            continue;
+        }
         bool sent = false;
         for (size_t i = 0; i < relation->columns.count; i++)
-            sent |= &plan->columns.items[binding->targets[i]] == column;
-        if (!sent && source_column_named(plan->source, column->source)->streamed)
+            sent |= plan->columns.items[binding->targets[i]].attnum == column->attnum;
+        if (!sent && (!column->retired || (was_there_lately(binding, column, commit) &&
+                                           has_a_retired_name(binding, plan, relation, commit))))
             return true;
     }
     return false;
@@ -110,10 +159,8 @@ void binding_make(struct binding *binding, const struct plan *plan, const struct
 
     /* A part that has left can only be matched by name. */
     const struct plan_part *part = plan_part_find(plan, relation->oid);
-    bool after_catalog = plan->source && commit >= plan->catalog_lsn;
-    if (part && part->until == 0 &&
-        (names_moved(binding, plan, relation) ||
-         (after_catalog && lacks_protected(binding, plan, relation))))
+    if (part && ((part->until == 0 && names_moved(binding, plan, relation)) ||
+                 lacks_protected(binding, plan, relation, commit)))
         binding->fault = BINDING_NAMES_MOVED;
     /* A partitioned table's own identity says nothing of what its partitions send. */
     else if (part && part->leaf && !key_is_sent(binding, plan, relation))

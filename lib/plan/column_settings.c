@@ -69,6 +69,12 @@ int column_choose_conversion(const struct draft *draft, const struct source_base
         type = (struct source_type){.oid = TEXT_OID, .name = "text", .typmod = -1};
         wanted = NULL;
     }
+    if (base->wraps_money && type.money_scale != 2 && wanted == NULL &&
+        column->treatment == TREATMENT_SENT) {
+        err_set(err, ERR_CONFIG, "the money inside it would read as if it had two decimals");
+        return err_hint(err,
+                        "Exclude the column, or accept that by giving it STRING in \"types\".");
+    }
     column->type_chosen = wanted != NULL;
     enum type_dialect dialect =
         draft->plan->datastream ? TYPE_DIALECT_DATASTREAM : TYPE_DIALECT_PGBQ;

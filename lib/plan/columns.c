@@ -76,11 +76,28 @@ static struct match match_column(const struct draft *draft, const struct source_
     return match;
 }
 
+/* Settings stay with the column, so that neither a rename nor a restore lets an excluded one out.
+ */
+static const char *alias_of(const struct draft *draft, const struct source_column *now)
+{
+    const struct plan_column *before = previous_by_attnum(draft, now->attnum);
+    if (draft->previous && !draft->same_relation)
+        VEC_EACH(column, draft->previous->columns)
+            if (!column->retired && str_equal(column->source, now->name))
+                before = column;
+    if (before && before->alias && column_settings_mention(draft->options, before->alias))
+        return before->alias;
+    bool renamed = before && !str_equal(before->source, now->name);
+    return renamed && column_settings_mention(draft->options, before->source) ? before->source
+                                                                              : NULL;
+}
+
 static int describe(struct draft *draft, const struct source_column *now,
                     struct plan_column *column, struct err *err)
 {
     *column = (struct plan_column){
         .source = str_dup(now->name),
+        .alias = str_dup(alias_of(draft, now)),
         .computed = now->generated && !now->streamed,
         .toastable = now->toastable || (now->generated && !now->streamed),
         .attnum = now->attnum,
@@ -90,15 +107,15 @@ static int describe(struct draft *draft, const struct source_column *now,
         .spelling = now->base.spellings.items[now->base.spellings.count - 1],
         .expression = now->generated == 'v' ? hash_text(0, now->expression) : 0,
     };
-    /* Settings stay with the column, so that a rename cannot let an excluded one out. */
     const struct plan_column *before = previous_by_attnum(draft, now->attnum);
-    if (before && before->alias && column_settings_mention(draft->options, before->alias))
-        column->alias = str_dup(before->alias);
-    else if (before && !str_equal(before->source, now->name) &&
-             column_settings_mention(draft->options, before->source))
-        column->alias = str_dup(before->source);
-
+    if (now->streamed)
+        column->since = before && before->since ? before->since : draft->request->catalog_lsn;
     column->treatment = now->listed ? column_treatment(draft->options, column) : TREATMENT_WITHHELD;
+    if (now->base.is_enum && !now->base.is_array &&
+        (column->treatment != TREATMENT_WITHHELD || draft->options->where)) {
+        column->labels = &now->base;
+        draft->plan->has_enums = true;
+    }
     if (column_choose_conversion(draft, &now->base, column, err) == 0)
         return 0;
     plan_column_free(column);
@@ -114,12 +131,25 @@ static bool was_key(const struct draft *draft, long index)
     return key_contains(&previous->key, (size_t)index);
 }
 
+/* A label may be added, used and renamed between two surveys. Only a plain enum's are checked as
+ * they arrive. */
+static bool hides_labels(const struct source_column *now)
+{
+    return now->base.spellings.count > 1 && (!now->base.is_enum || now->base.is_array);
+}
+
 static bool spelled_as_before(const struct plan_column *before, const struct source_column *now)
 {
-    VEC_EACH(spelling, now->base.spellings)
-        if (*spelling == before->spelling)
+    size_t count = now->base.spellings.count;
+    for (size_t i = hides_labels(now) ? count - 1 : 0; i < count; i++)
+        if (now->base.spellings.items[i] == before->spelling)
             return true;
     return false;
+}
+
+bool column_types_spell_alike(uint32_t a, uint32_t b)
+{
+    return a == b || ((a == TEXT_OID || a == VARCHAR_OID) && (b == TEXT_OID || b == VARCHAR_OID));
 }
 
 /* Asks for a copy if the values that were sent for a column may no longer be its values. */
@@ -132,9 +162,7 @@ static void judge_values(struct draft *draft, const struct match *match,
     if (fresh->treatment == TREATMENT_WITHHELD && !filters)
         return;
     bool keyed = was_key(draft, match->index) || filters;
-    bool same_text = fresh->type_oid == before->type_oid ||
-                     ((fresh->type_oid == TEXT_OID || fresh->type_oid == VARCHAR_OID) &&
-                      (before->type_oid == TEXT_OID || before->type_oid == VARCHAR_OID));
+    bool same_text = column_types_spell_alike(fresh->type_oid, before->type_oid);
     if (!match->same)
         draft_need(draft, keyed ? COPY_REBUILD : COPY_REFRESH, "column \"%s\" was replaced",
                    now->name);
@@ -160,6 +188,7 @@ static void judge_added(struct draft *draft, const struct match *match,
         added += column->attnum > draft->previous->last_attnum;
     bool unseen = draft->source->last_attnum - draft->previous->last_attnum != added;
     if (now->has_missing || now->generated || draft->rewritten || match->confused || unseen ||
+        hides_labels(now) ||
         (!plan_streams(draft->plan) && draft->source->parts.items->kind != 'r'))
         draft_need(draft, COPY_REFRESH, "column \"%s\" was added with values", now->name);
 }
@@ -236,8 +265,10 @@ static void retire_unmatched(struct draft *draft, const bool *matched, size_t co
         }
         if (!column->retired)
             continue;
-        if (!draft->same_relation && !draft->request->adopt)
+        if (!draft->same_relation && !draft->request->adopt) {
             column->attnum = 0;
+            column->since = 0;
+        }
         if (column_treatment(draft->options, column) > column->treatment &&
             column_is_withheld_by_name(draft->options, column) &&
             !plan_column_meant(draft->plan, column->source))

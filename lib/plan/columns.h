@@ -12,6 +12,7 @@ enum {
 void column_add_form(struct draft *draft, struct plan_column *column, const char *name,
                      uint32_t type_oid, int32_t typmod);
 void column_retire(struct draft *draft, struct plan_column *column);
+bool column_types_spell_alike(uint32_t a, uint32_t b);
 
 /* column_settings.c */
 bool column_settings_mention(const struct table_settings *options, const char *name);

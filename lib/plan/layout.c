@@ -108,11 +108,15 @@ static void judge_uniqueness(struct draft *draft)
         return;
     VEC_EACH(now, draft->source->parts) {
         const struct plan_part *before = plan_part_find(draft->previous, now->oid);
-        if (before == NULL || before->key_constraints == now->key_constraints ||
+        if (before == NULL || before->key_indexes == now->key_indexes ||
             (now->parent != 0 && !plan->key_per_part))
             continue;
-        /* ALTER TYPE makes the constraint anew by itself. */
-        if (now->identity_full || !key_was_retyped(draft, plan_key(plan, now->oid)))
+        /* An identity that is the key, and was never set to another, lets no such update by. And
+         * ALTER TYPE makes the index anew by itself. */
+        const struct key *key = plan_key(plan, now->oid);
+        bool guarded = before->version == now->version && now->identity.count == key->count &&
+                       part_is_leaf(now);
+        if (now->identity_full || !(guarded || key_was_retyped(draft, key)))
             draft_need(draft, COPY_REFRESH, "its key was dropped and added again");
     }
 }

@@ -18,8 +18,8 @@ static void doubt_storage(struct draft *draft, const struct source_part *part)
     *doubted = part->version;
 }
 
-/* Returns the LSN before which its changes do not count, or 0. */
-static uint64_t judge_new_leaf(struct draft *draft, const struct source_part *part)
+static void judge_new_leaf(struct draft *draft, const struct source_part *part,
+                           struct plan_part *planned)
 {
     const struct source_part *root = draft->source->parts.items;
     bool streamed_from_birth = part->born_attached && part->membership == root->membership;
@@ -29,14 +29,20 @@ static uint64_t judge_new_leaf(struct draft *draft, const struct source_part *pa
         if (part->via_ancestor && !draft->options->keep_truncate)
             doubt_storage(draft, part);
     }
+    if (plan_streams(draft->plan) ? streamed_from_birth : part->born_attached)
+        return;
+    planned->since = draft->request->catalog_lsn;
+    planned->joined_by = part->version;
     /* Its size was read after it was published, and counts uncommitted rows. */
-    bool no_rows_missed = plan_streams(draft->plan) ? streamed_from_birth : part->born_attached;
-    if (part->bytes == 0 || no_rows_missed)
-        return 0;
+    if (part->bytes == 0)
+        return;
     *VEC_ADD(draft->step->fill) = part->oid;
     draft_need(draft, COPY_FILL, "partition \"%s\" came with rows", part->name);
-    /* The slot may hold changes from before it was attached, with other partitions' keys. */
-    return part->published_anyway && !part->born_attached ? draft->request->catalog_lsn : 0;
+    const struct map *replicated = draft->request->replicated;
+    bool was_streamed =
+        part->published_anyway || (replicated && map_get(replicated, MAP_KEY(part->oid)));
+    planned->arrival =
+        was_streamed && !part->born_attached ? ARRIVED_WITH_CHANGES : ARRIVED_WITH_ROWS;
 }
 
 static void judge_known_leaf(struct draft *draft, const struct plan_part *before,
@@ -92,9 +98,9 @@ void draft_parts(struct draft *draft)
         struct plan_part *part = plan_part_find(draft->plan, now->oid);
         bool judged = draft->same_relation && part_is_leaf(now);
         if (part == NULL) {
-            uint64_t since = judged ? judge_new_leaf(draft, now) : 0;
             part = plan_part_add(draft->plan, now->oid);
-            part->since = since;
+            if (judged)
+                judge_new_leaf(draft, now, part);
             part->empty = now->parent != 0 && !now->via_ancestor && plan_streams(draft->plan);
         } else if (part->until != 0) {
             draft_need(draft, COPY_REBUILD, "partition \"%s\" was attached again", now->name);
@@ -104,7 +110,8 @@ void draft_parts(struct draft *draft)
         part->filenode = now->filenode;
         part->membership = now->membership;
         part->attachment = now->attachment;
-        part->key_constraints = now->key_constraints;
+        part->key_indexes = now->key_indexes;
+        part->version = now->version;
         part->leaf = part_is_leaf(now);
         part->empty &= now->bytes == 0;
         part->until = 0;

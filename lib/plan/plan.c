@@ -163,6 +163,14 @@ struct plan_part *plan_part_add(struct plan *plan, uint32_t oid)
     return part;
 }
 
+bool plan_is_protective(const struct plan *plan)
+{
+    VEC_EACH(column, plan->columns)
+        if (column->treatment != TREATMENT_SENT && column->attnum > 0)
+            return true;
+    return false;
+}
+
 bool plan_is_partitioned(const struct plan *plan)
 {
     VEC_EACH(part, plan->parts)

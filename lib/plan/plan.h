@@ -47,12 +47,16 @@ struct plan_column {
     bool toastable;
     bool type_chosen; /* by a `types` setting; not stored */
 
+    /* For a plain enum whose values matter: its type, in the plan's source. Not stored. */
+    const struct source_base *labels;
+
     int attnum;
     uint32_t type_oid;
     int32_t typmod;
     uint32_t version;
     uint64_t spelling;
     uint64_t expression; /* a fingerprint */
+    uint64_t since;      /* changes that commit from here on carry it; 0 if none do */
     VEC(struct form) former;
 };
 
@@ -62,15 +66,25 @@ struct key {
     size_t count;
 };
 
+/* How a partition that was not streamed from its birth came to the table. */
+enum arrival {
+    ARRIVED_EMPTY,
+    ARRIVED_WITH_ROWS,    /* which are copied */
+    ARRIVED_WITH_CHANGES, /* with rows, and it was in the stream already */
+};
+
 struct plan_part {
     uint32_t oid;
     uint32_t filenode;
     uint64_t membership;
     uint64_t attachment;
-    uint64_t key_constraints;
+    uint64_t key_indexes;
+    uint32_t version;
     bool leaf;
     bool empty;     /* never seen with a row, so it can go without a copy */
-    uint64_t since; /* changes under its own OID before this LSN are left to a copy */
+    uint64_t since; /* changes under its own OID before this LSN may be from before it joined... */
+    uint32_t joined_by; /* ...which it had done by this transaction */
+    enum arrival arrival;
     uint64_t until; /* if it has left the table: changes before this LSN still count */
     struct key key; /* if key_per_part */
 };
@@ -108,6 +122,7 @@ struct plan {
     uint64_t lenient_until;     /* earlier changes are logged even if their shape is in doubt */
 
     uint64_t selection;  /* a fingerprint of whatever chooses the rows */
+    bool has_enums;      /* whose labels the stream is checked against; not stored */
     bool filters_by_key; /* `where` can be asked of a key alone; not stored */
     uint64_t hash_key;   /* a fingerprint, if any column is hashed */
     char *partition_column;
@@ -174,6 +189,15 @@ static inline bool plan_is_incremental(const struct plan *plan)
 {
     return plan->capture == CAPTURE_WATERMARK || plan->capture == CAPTURE_XMIN;
 }
+
+/* Whether BigQuery may have rows that the source has removed. */
+static inline bool plan_keeps_removed(const struct plan *plan)
+{
+    return plan->options->keep_truncate || plan->options->keep_partition_drop;
+}
+
+/* Whether any of the source's columns is, or was, withheld or hashed. */
+bool plan_is_protective(const struct plan *plan);
 
 /* Whether its rows have an xmin that says when they last changed, and the role may read it. */
 bool plan_reads_xmin(const struct plan *plan);

@@ -257,7 +257,9 @@ struct plan *planner_plan(const struct plan_request *request, struct plan_step *
     source_table_unref(plan->source);
     plan->source = source_table_ref(source);
     plan->catalog_lsn = request->catalog_lsn;
-    plan->filters_by_key = false;
+    VEC_EACH(column, plan->columns)
+        column->labels = NULL;
+    plan->filters_by_key = plan->has_enums = false;
     *step = (struct plan_step){0};
     struct draft draft = {.request = request,
                           .source = source,

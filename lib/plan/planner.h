@@ -31,6 +31,7 @@ struct plan_request {
     /* For a new table: the one that it was renamed or detached from. Its physical column names
      * stay, as access controls go by them. */
     const struct plan *origin;
+    const struct map *replicated; /* by OID: the relations in any table's plan; may be NULL */
     struct names *names;
     uint32_t era;
     uint64_t catalog_lsn;

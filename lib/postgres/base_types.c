@@ -16,11 +16,12 @@ static const char read_bases[] =
     " SELECT DISTINCT ON (root) root, t.oid, t.typname, n.nspname,"
     "  EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_type'::regclass AND objid = t.oid"
     "   AND deptype = 'e'), typmod, is_array, t.typdelim, format_type(bare, -1),"
-    "  (SELECT typname FROM pg_type WHERE oid = root)"
+    "  (SELECT typname FROM pg_type WHERE oid = root), t.typtype = 'e'"
     " FROM step JOIN pg_type t USING (oid) JOIN pg_namespace n ON n.oid = t.typnamespace"
     " ORDER BY root, depth DESC";
 
-/* The fields of every row type inside a type, then the labels of every enum, oldest first. */
+/* The fields of every row type inside a type, then the labels of every enum, oldest first, then
+ * whether there is money in it. */
 static const char read_spellings[] =
     "WITH RECURSIVE inside(root, oid) AS ("
     "  SELECT o, o FROM unnest($1::oid[]) o WHERE o >= 16384"
@@ -29,12 +30,14 @@ static const char read_spellings[] =
     "   VALUES (t.typbasetype), (t.typelem)"
     "   UNION ALL SELECT rngsubtype FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid)"
     "   UNION ALL SELECT atttypid FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0"
-    "  ) s(x) WHERE x >= 16384)"
-    " SELECT root, 0 AS rank, t.oid, attnum, attnum || ':' || atttypid"
+    "  ) s(x) WHERE x >= 16384 OR x IN ('money'::regtype, 'money[]'::regtype))"
+    " SELECT root, 0 AS rank, t.oid, attnum, attnum || ':' || atttypid, NULL"
     "  FROM inside JOIN pg_type t USING (oid)"
     "  JOIN pg_attribute ON attrelid = t.typrelid AND attnum > 0"
-    " UNION ALL SELECT root, 1, e.oid, 0, e.xmin || ':' || enumlabel"
+    " UNION ALL SELECT root, 1, e.oid, 0, e.xmin || ':' || enumlabel,"
+    "  convert_to(enumlabel, getdatabaseencoding())"
     "  FROM inside JOIN pg_enum e ON enumtypid = inside.oid"
+    " UNION ALL SELECT root, 2, oid, 0, NULL, NULL FROM inside WHERE oid = 'money'::regtype"
     " ORDER BY 1, 2, 3, 4";
 
 void base_types_want(struct base_types *types, uint32_t oid)
@@ -54,6 +57,15 @@ static struct source_base *base_of_row(struct base_types *types, const PGresult 
     return map_get(&types->by_oid, MAP_KEY(oid));
 }
 
+static uint64_t hash_bytea(const char *text)
+{
+    size_t len;
+    unsigned char *bytes = PQunescapeBytea((const unsigned char *)text, &len);
+    uint64_t hash = hash_span((struct span){(const char *)bytes, len});
+    PQfreemem(bytes);
+    return hash;
+}
+
 int base_types_read(struct base_types *types, struct pg *pg, struct err *err)
 {
     PGresult *result = pg_query(pg, err, read_bases, array_text(&types->wanted), NULL);
@@ -70,6 +82,7 @@ int base_types_read(struct base_types *types, struct pg *pg, struct err *err)
         base->delimiter = pg_text(result, row, 7)[0];
         base->cast = str_dup(pg_text(result, row, 8));
         base->declared_name = str_dup(pg_text(result, row, 9));
+        base->is_enum = pg_bool(result, row, 10);
     }
     PQclear(result);
 
@@ -78,10 +91,16 @@ int base_types_read(struct base_types *types, struct pg *pg, struct err *err)
         return -1;
     for (int row = 0; row < PQntuples(result); row++) {
         struct source_base *base = base_of_row(types, result, row);
+        if (pg_int(result, row, 1) == 2) {
+            base->wraps_money = !str_equal(base->name, "money");
+            continue;
+        }
         uint64_t *last = &base->spellings.items[base->spellings.count - 1];
         uint64_t spelling = hash_text(*last, pg_text(result, row, 4));
         bool is_label = pg_int(result, row, 1) == 1;
         *(is_label ? VEC_ADD(base->spellings) : last) = spelling;
+        if (is_label && base->is_enum)
+            *VEC_ADD(base->labels) = hash_bytea(pg_text(result, row, 5));
     }
     PQclear(result);
     return 0;

@@ -21,9 +21,10 @@ static const char read_parts[] =
     " age(c.xmin) BETWEEN 0 AND age(nullif($2, '')::xid8::xid),"
     " (SELECT xmin FROM pg_inherits WHERE inhrelid = c.oid AND c.relispartition),"
     " (SELECT md5(pg_get_viewdef(c.oid)) WHERE c.relkind = 'v'),"
-    " (SELECT sum(k.oid::int8) FROM pg_constraint k JOIN pg_index i ON i.indexrelid = k.conindid"
-    "  WHERE k.conrelid = c.oid AND i.indrelid = c.oid AND k.contype IN ('p', 'u')"
-    "  AND (i.indisprimary OR i.indisreplident))"
+    /* REINDEX CONCURRENTLY gives an index a new OID, but not its constraint. */
+    " (SELECT sum(coalesce(k.oid, i.indexrelid)::int8) FROM pg_index i LEFT JOIN pg_constraint k"
+    "  ON k.conrelid = c.oid AND k.conindid = i.indexrelid AND k.contype IN ('p', 'u')"
+    "  WHERE i.indrelid = c.oid AND (i.indisprimary OR i.indisreplident))"
     " FROM pg_class c WHERE c.oid = ANY ($1::oid[])";
 
 static const char read_keys[] =
@@ -39,7 +40,13 @@ static const char read_columns[] =
     "SELECT a.attrelid, a.attname, a.attnum, a.atttypid, a.atttypmod, a.xmin,"
     " format_type(a.atttypid, a.atttypmod), nullif(a.attcollation, 0)::regcollation, a.attnotnull,"
     " a.attlen = -1, has_column_privilege(a.attrelid, a.attnum, 'SELECT'), a.attgenerated,"
-    " CASE WHEN a.attgenerated <> '' THEN pg_get_expr(d.adbin, d.adrelid) END, s.description"
+    " CASE WHEN a.attgenerated <> '' THEN pg_get_expr(d.adbin, d.adrelid) END, s.description,"
+    /* PostgreSQL takes a user's word that a function is immutable. Before version 15 the
+     * dependency is the column's own. */
+    " a.attgenerated = 's' AND (pg_get_expr(d.adbin, d.adrelid) ~ 'tableoid' OR EXISTS ("
+    "  SELECT FROM pg_depend WHERE refclassid IN ('pg_proc'::regclass, 'pg_operator'::regclass)"
+    "  AND refobjid >= 16384 AND (classid = 'pg_attrdef'::regclass AND objid = d.oid"
+    "   OR classid = 'pg_class'::regclass AND objid = a.attrelid AND objsubid = a.attnum)))"
     " FROM pg_attribute a LEFT JOIN pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = a.attnum"
     " LEFT JOIN pg_description s ON s.objoid = a.attrelid AND s.objsubid = a.attnum"
     "  AND s.classoid = 'pg_class'::regclass"
@@ -48,6 +55,14 @@ static const char read_columns[] =
 
 static const char read_missing[] = "SELECT attrelid, attname FROM pg_attribute"
                                    " WHERE attrelid = ANY ($1::oid[]) AND atthasmissing";
+
+/* Of the partitions that do not order their columns as their parent does. */
+static const char read_orders[] =
+    "WITH o AS (SELECT attrelid, array_agg(attname ORDER BY attnum) names FROM pg_attribute"
+    "  WHERE attrelid = ANY ($1::oid[]) AND attnum > 0 AND NOT attisdropped GROUP BY 1)"
+    " SELECT o.attrelid, u.name FROM o JOIN pg_inherits ON inhrelid = o.attrelid"
+    " JOIN o above ON above.attrelid = inhparent AND above.names <> o.names,"
+    " unnest(o.names) WITH ORDINALITY u(name, place) ORDER BY 1, u.place";
 
 struct reading {
     struct pg *pg;
@@ -93,7 +108,7 @@ static void take_part(struct reading *reading, const PGresult *result, int row)
     part->bytes = pg_int(result, row, 6);
     part->rows = pg_int(result, row, 7);
     part->identity_full = pg_bool(result, row, 8);
-    part->key_constraints = (uint64_t)pg_int(result, row, 15);
+    part->key_indexes = (uint64_t)pg_int(result, row, 15);
     part->born_attached = pg_bool(result, row, 11);
     part->attachment = part->parent ? (uint64_t)pg_int(result, row, 13) : 0;
     if (pg_bool(result, row, 12) && part->bytes > 0 && part->readable && !part->hides_rows &&
@@ -134,6 +149,7 @@ static void take_column(struct reading *reading, const PGresult *result, int row
         .generated = PQgetvalue(result, row, 11)[0],
         .expression = str_dup(pg_text(result, row, 12)),
         .comment = str_dup(pg_text(result, row, 13)),
+        .unsteady = pg_bool(result, row, 14),
         .listed = true,
     };
 }
@@ -146,6 +162,14 @@ static void take_missing(struct reading *reading, const PGresult *result, int ro
         (struct source_column *)source_column_named(table, pg_text(result, row, 1));
     if (column)
         column->has_missing = true;
+}
+
+static void take_order(struct reading *reading, const PGresult *result, int row)
+{
+    struct source_table *table;
+    struct source_part *part = part_of_row(reading, result, row, &table);
+    if (part->parent != 0)
+        strings_add(&part->column_order, pg_text(result, row, 1));
 }
 
 static int take_rows(struct reading *reading, PGresult *result,
@@ -204,7 +228,8 @@ static int read_some(struct reading *reading, const char *horizon, struct err *e
                   take_part) != 0 ||
         take_rows(reading, pg_query(pg, err, read_keys, parts, NULL), take_key_column) != 0 ||
         take_rows(reading, pg_query(pg, err, read_columns, roots, NULL), take_column) != 0 ||
-        take_rows(reading, pg_query(pg, err, read_missing, parts, NULL), take_missing) != 0)
+        take_rows(reading, pg_query(pg, err, read_missing, parts, NULL), take_missing) != 0 ||
+        take_rows(reading, pg_query(pg, err, read_orders, parts, NULL), take_order) != 0)
         return -1;
     VEC_EACH(part, reading->rewritten_lately)
         if (date_rows(pg, *part, horizon, err) != 0)
@@ -214,6 +239,8 @@ static int read_some(struct reading *reading, const char *horizon, struct err *e
         VEC_EACH(part, reading->tables[i]->parts) {
             const struct source_part *parent = source_part_find(reading->tables[i], part->parent);
             if (parent && parent->parent != 0) {
+                if (part->column_order.count == 0)
+                    part->column_order = strings_copy(&parent->column_order);
                 part->born_attached &= parent->born_attached;
                 part->attachment += parent->attachment * 65599;
             }

@@ -12,6 +12,3 @@ int catalog_read(struct pg *pg, const struct listing *listing, const struct list
 /* The result of a user's query, as a table. */
 struct source_table *catalog_read_query(struct pg *pg, const struct table_override *override,
                                         struct err *err);
-
-/* Within a transaction, lets the names in a user's SQL resolve as they do in psql. */
-#define USER_SEARCH_PATH "SET LOCAL search_path = pg_catalog, \"$user\", public"

@@ -203,7 +203,38 @@ static int prepare_session(struct pg *pg, struct err *err)
     return same ? 0 : err_set(err, ERR_TRANSIENT, "another server answers at the source's address");
 }
 
-int pg_connect(struct pg *pg, struct err *err)
+/* 0 after a failure. */
+static int backend_of(struct pg *pg, const char *sql, struct err *err)
+{
+    PGresult *result = collect_if(pg, PQsendQuery(pg->conn, sql), err);
+    int backend = result ? (int)pg_int(result, 0, 0) : 0;
+    PQclear(result);
+    return backend;
+}
+
+/* A pooler that shares sessions would hand pgbq's settings to the application. Like a harmless
+ * proxy, it makes up a process ID; but it also gives an idle client's backend to the next. */
+static int check_session_is_ours(struct pg *pg, struct err *err)
+{
+#define BACKEND "SELECT pg_catalog.pg_backend_pid()"
+    int ours = backend_of(pg, BACKEND, err);
+    if (ours == 0 || ours == PQbackendPID(pg->conn))
+        return ours ? 0 : -1;
+    struct pg other = *pg;
+    other.conn = pg_dial(pg, err);
+    int theirs = other.conn ? backend_of(&other, "BEGIN;" BACKEND, err) : 0;
+    int again = theirs && theirs != ours ? backend_of(pg, BACKEND, err) : 0;
+    pg_rollback(&other);
+    pg_close(&other);
+    if (theirs == 0 || (theirs != ours && again == 0))
+        return -1;
+    if (again == ours)
+        return 0;
+    err_set(err, ERR_CONFIG, "cannot replicate through a connection pooler");
+    return err_hint(err, "Use a direct connection to PostgreSQL in \"source\".");
+}
+
+static int pg_connect(struct pg *pg, struct err *err)
 {
     if (pg->conn)
         return 0;
@@ -215,7 +246,9 @@ int pg_connect(struct pg *pg, struct err *err)
 
     int64_t timeout = pg->timeout;
     pg->timeout = pg->settings->source_timeout;
-    int rc = prepare_session(pg, err);
+    int rc = pg->server ? 0 : check_session_is_ours(pg, err);
+    if (rc == 0)
+        rc = prepare_session(pg, err);
     pg->timeout = timeout;
     if (rc != 0)
         pg_close(pg);

@@ -7,6 +7,14 @@
 #include "base/cancel.h"
 #include "config/settings.h"
 
+/* Within a transaction, lets the names in a user's SQL resolve as they do in psql. */
+#define USER_SEARCH_PATH                                                                           \
+    "SET LOCAL search_path TO DEFAULT; SELECT pg_catalog.set_config('search_path', "               \
+    "pg_catalog.rtrim(pg_catalog.textcat('pg_catalog,', "                                          \
+    "pg_catalog.current_setting('search_path')), ','), true);"
+/* Within a transaction that takes locks on a user's tables. */
+#define BRIEF_LOCK_WAITS "SET LOCAL lock_timeout = '250ms';"
+
 /* The server that a session found. Later connections must reach this very one. */
 struct pg_server {
     char *host;
@@ -39,7 +47,6 @@ struct pg {
     PGconn *conn;
 };
 
-int pg_connect(struct pg *pg, struct err *err);
 void pg_close(struct pg *pg);
 /* Of a connection made with no server. */
 int pg_describe_server(struct pg *pg, struct pg_server *server, struct err *err);

@@ -1,30 +1,22 @@
 #include "postgres/detached.h"
 
-#define IS_RECENT(row) "age(" row ".xmin) BETWEEN 0 AND age($1::xid8::xid)"
-#define COLUMNS_OF(table)                                                                          \
-    " FROM pg_attribute a WHERE attrelid = " table ".oid AND attnum > 0 AND NOT attisdropped"
-
 /* The catalog does not remember a parent. But DETACH updates the table's row and every column's,
  * and leaves those of its system columns as they were created. */
 static const char read_detached[] =
-    "WITH detached AS MATERIALIZED ("
-    " SELECT c.oid, ARRAY(SELECT attname" COLUMNS_OF(
-        "c") ") names FROM pg_class c"
-             " WHERE c.relkind IN ('r', 'p') AND c.relpersistence <> 't'"
-             " AND (c.oid IN (SELECT inhrelid FROM pg_inherits WHERE inhdetachpending)"
-             "  OR NOT c.relispartition AND " IS_RECENT(
-                 "c") " AND ("
-                      "   SELECT bool_and(" IS_RECENT(
-                          "a") " AND NOT EXISTS (SELECT FROM pg_attribute s"
-                               "    WHERE s.attrelid = c.oid AND s.attnum = -1 AND s.xmin = a.xmin "
-                               "AND s.cmin = a.cmin))" COLUMNS_OF(
-                                   "c") ")))"
-                                        " SELECT d.oid, p.oid FROM detached d, "
-                                        "pg_partitioned_table, LATERAL (SELECT partrelid oid) p,"
-                                        " LATERAL (SELECT ARRAY(SELECT attname" COLUMNS_OF(
-                                            "p") ") names) n"
-                                                 " WHERE d.oid <> p.oid AND (d.names <@ n.names OR "
-                                                 "d.names @> n.names)";
+    "WITH columns AS NOT MATERIALIZED ("
+    "  SELECT attrelid, attname, xmin, cmin, age(xmin) BETWEEN 0 AND age($1::xid8::xid) recent"
+    "  FROM pg_attribute WHERE attnum > 0 AND NOT attisdropped),"
+    " detached AS MATERIALIZED ("
+    "  SELECT oid, ARRAY(SELECT attname FROM columns WHERE attrelid = c.oid) names FROM pg_class c"
+    "  WHERE relkind IN ('r', 'p') AND relpersistence <> 't'"
+    "  AND (oid IN (SELECT inhrelid FROM pg_inherits WHERE inhdetachpending)"
+    "   OR NOT relispartition AND age(c.xmin) BETWEEN 0 AND age($1::xid8::xid) AND ("
+    "    SELECT bool_and(recent AND NOT (a.xmin = s.xmin AND a.cmin = s.cmin))"
+    "    FROM columns a JOIN pg_attribute s USING (attrelid)"
+    "    WHERE attrelid = c.oid AND s.attnum = -1)))"
+    " SELECT d.oid, partrelid FROM detached d, pg_partitioned_table WHERE d.oid <> partrelid AND ("
+    "  SELECT bool_and(recent OR attname = ANY (d.names)) AND bool_or(attname = ANY (d.names))"
+    "  FROM columns WHERE attrelid = partrelid)";
 
 int detached_read(struct pg *pg, const char *horizon, struct detachments *found, struct err *err)
 {

@@ -82,6 +82,16 @@ static char *given_hostaddr(const char *source, const char *host, bool *several)
     return found;
 }
 
+static bool asks_for_replication(const char *source)
+{
+    PQconninfoOption *options = PQconninfoParse(source, NULL);
+    bool asks = false;
+    for (PQconninfoOption *option = options; option && option->keyword; option++)
+        asks |= option->val && str_equal(option->keyword, "replication");
+    PQconninfoFree(options);
+    return asks;
+}
+
 static void connect_with(struct dial *dial, const char *password)
 {
     const struct settings *settings = dial->settings;
@@ -104,7 +114,9 @@ static void connect_with(struct dial *dial, const char *password)
         {"port", dial->port},
         {"password", password},
         {"client_encoding", "UTF8"},
-        {"replication", dial->replication ? "database" : "false"},
+        {"replication", dial->replication                        ? "database"
+                        : asks_for_replication(settings->source) ? "false"
+                                                                 : NULL},
     };
     const char *keywords[COUNT_OF(pairs) + 1] = {0}, *values[COUNT_OF(pairs) + 1] = {0};
     for (size_t i = 0; i < COUNT_OF(pairs); i++) {

@@ -130,6 +130,13 @@ struct listed *listing_find(const struct listing *listing, uint32_t oid)
                    compare_oid);
 }
 
+const struct listed *listed_selected_root(const struct listed *relation)
+{
+    while (relation && relation->selection == SELECTED_NOT)
+        relation = relation->parent;
+    return relation;
+}
+
 bool listing_has_match(const struct listing *listing, const struct settings *settings,
                        const struct table_pattern *pattern)
 {

@@ -33,6 +33,9 @@ int listing_read(struct pg *pg, const struct settings *settings, struct listing 
 void listing_free(struct listing *listing);
 struct listed *listing_find(const struct listing *listing, uint32_t oid);
 
+/* The relation or ancestor that is selected, or NULL. */
+const struct listed *listed_selected_root(const struct listed *relation);
+
 /* Whether a pattern matches any relation, or any query in the settings. */
 bool listing_has_match(const struct listing *listing, const struct settings *settings,
                        const struct table_pattern *pattern);

@@ -60,6 +60,15 @@ bool publication_needed(const struct settings *settings)
     return needed;
 }
 
+/* An event trigger runs under the session's search path. */
+int publication_run(struct pg *pg, const char *statements, struct err *err)
+{
+    char *sql = str_printf(USER_SEARCH_PATH "%s", statements);
+    int rc = pg_run(pg, sql, err);
+    free(sql);
+    return rc;
+}
+
 static void add_statement(struct buf *sql, const char *verb, const struct settings *settings,
                           enum published which)
 {
@@ -88,7 +97,7 @@ static int ensure_own(struct pg *pg, enum published which, const PGresult *found
         add_statement(&sql, "ALTER PUBLICATION", pg->settings, which);
         buf_add_str(&sql, " SET (publish_generated_columns = stored);\n");
     }
-    int rc = sql.len > 0 ? pg_run(pg, buf_str(&sql), err) : 0;
+    int rc = sql.len > 0 ? publication_run(pg, buf_str(&sql), err) : 0;
     if (rc != 0 && err->kind != ERR_TRANSIENT && err->kind != ERR_CANCELLED) {
         err->kind = ERR_CONFIG;
         err_wrap(err, "cannot create pgbq's publication");
@@ -131,7 +140,7 @@ int publication_drop_own(struct pg *pg, struct err *err)
     struct buf sql = {0};
     add_statement(&sql, "DROP PUBLICATION IF EXISTS", pg->settings, PUBLISHED_ALL);
     add_statement(&sql, ",", pg->settings, PUBLISHED_INSERTS);
-    int rc = pg_run(pg, buf_str(&sql), err);
+    int rc = publication_run(pg, buf_str(&sql), err);
     buf_free(&sql);
     return rc;
 }
@@ -145,8 +154,8 @@ static void add_alter(struct buf *sql, const struct settings *settings, enum pub
     buf_add_str(sql, ";\n");
 }
 
-void publication_add_listing_sql(struct buf *sql, const struct settings *settings,
-                                 const struct source_table *table)
+static void add_listing(struct buf *sql, const struct settings *settings,
+                        const struct source_table *table, bool may_add)
 {
     const struct table_settings *options = settings_for_table(settings, table->schema, table->name);
     struct identity_choice choice = identity_choose(table, options, true);
@@ -155,18 +164,26 @@ void publication_add_listing_sql(struct buf *sql, const struct settings *setting
         enum published wanted = streams ? identity_listing(table, &choice, part) : PUBLISHED_NOT;
         for (enum published which = PUBLISHED_INSERTS; which <= PUBLISHED_ALL; which++) {
             bool listed = part->listed_in & which;
-            if (listed != (wanted == which))
+            if (listed != (wanted == which) && (listed || may_add))
                 add_alter(sql, settings, which, listed ? "DROP" : "ADD", part->schema, part->name);
         }
     }
 }
 
-static bool belongs_to_selected(const struct listed *relation)
+void publication_add_listing_sql(struct buf *sql, const struct settings *settings,
+                                 const struct source_table *table)
 {
-    for (; relation; relation = relation->parent)
-        if (relation->selection != SELECTED_NOT)
-            return true;
-    return false;
+    add_listing(sql, settings, table, true);
+}
+
+void publication_withdraw(struct pg *pg, const struct source_table *table)
+{
+    struct buf sql = {0};
+    struct err ignored;
+    add_listing(&sql, pg->settings, table, false);
+    if (sql.len > 0)
+        publication_run(pg, buf_str(&sql), &ignored);
+    buf_free(&sql);
 }
 
 int publication_prune(struct pg *pg, const struct listing *listing, struct err *err)
@@ -182,16 +199,41 @@ int publication_prune(struct pg *pg, const struct listing *listing, struct err *
     int rc = 0;
     for (int row = 0; row < PQntuples(result) && rc == 0; row++) {
         const struct listed *relation = listing_find(listing, (uint32_t)pg_int(result, row, 0));
-        if (relation == NULL || relation->locked || belongs_to_selected(relation))
+        if (relation == NULL || relation->locked || listed_selected_root(relation))
             continue;
         struct buf sql = {0};
         add_alter(&sql, pg->settings, pg_bool(result, row, 1) ? PUBLISHED_ALL : PUBLISHED_INSERTS,
                   "DROP", relation->schema, relation->name);
         /* Anything but a lost connection is tried again with the next listing. */
-        if (pg_run(pg, buf_str(&sql), err) != 0 && pg->conn == NULL)
+        if (publication_run(pg, buf_str(&sql), err) != 0 && pg->conn == NULL)
             rc = -1;
         buf_free(&sql);
     }
     PQclear(result);
     return rc;
+}
+
+int publication_fault_fixed_in(int server_version)
+{
+    static const int first_sound[] = {140018, 150013, 160009, 170005};
+    for (size_t i = 0; i < COUNT_OF(first_sound); i++)
+        if (server_version / 10000 == first_sound[i] / 10000 && server_version < first_sound[i])
+            return first_sound[i] % 10000;
+    return 0;
+}
+
+/* Listing any table in any publication does it. In pgbq's own, that would look like a lapse. */
+int publication_remind_streams(struct pg *pg, const struct source_table *table, struct err *err)
+{
+    if (pg->settings->publication || pg->server->standby)
+        return 0;
+    struct buf sql = {0};
+    int backend = PQbackendPID(pg->conn);
+    buf_printf(&sql, "CREATE PUBLICATION pgbq_passing_%d FOR TABLE ONLY ", backend);
+    sql_add_relation(&sql, table->schema, table->name);
+    buf_printf(&sql, " WITH (publish = ''); DROP PUBLICATION pgbq_passing_%d", backend);
+    int rc = publication_run(pg, buf_str(&sql), err);
+    buf_free(&sql);
+    /* Without the right to, it is as for a DBA's publication, of which the preflight warns. */
+    return rc != 0 && err->kind == ERR_DENIED ? 0 : rc;
 }

@@ -24,3 +24,14 @@ void publication_add_listing_sql(struct buf *sql, const struct settings *setting
 
 /* Takes out every relation that is no part of a selected table. One that is locked stays. */
 int publication_prune(struct pg *pg, const struct listing *listing, struct err *err);
+/* Statements on publications, in one transaction. */
+int publication_run(struct pg *pg, const char *statements, struct err *err);
+/* For a table that cannot be listed as it should: takes it out where it should not be, which needs
+ * no right to the table, so that its updates are not refused. A failure is left to the next try. */
+void publication_withdraw(struct pg *pg, const struct source_table *table);
+
+/* The first minor of the server's release that is free of the fault below; 0 if the server is. */
+int publication_fault_fixed_in(int server_version);
+/* A transaction that was writing to a table as it was published can leave such a server's stream
+ * passing over the table for good. Once it has ended, this has every stream look again. */
+int publication_remind_streams(struct pg *pg, const struct source_table *table, struct err *err);

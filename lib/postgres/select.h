@@ -6,6 +6,8 @@
 #include "plan/plan.h"
 #include "record/change.h"
 
+#define COPY_END ") TO STDOUT (ENCODING 'SQL_ASCII')"
+
 /* The plan's columns that a statement returns, in order. */
 struct places {
     uint32_t *items;
@@ -26,20 +28,17 @@ struct scan {
 
 /* Applies the publication's row filter and the `where` setting. */
 void select_add_scan(struct buf *sql, const struct plan *plan, const struct scan *scan);
+/* Those two, each after an AND. */
+void select_add_filters(struct buf *sql, const struct plan *plan, const struct source_part *part);
 /* "FROM <part> AS <table>" */
 void select_add_from(struct buf *sql, const struct plan *plan, const struct source_part *part);
+/* For a table or materialized view. Statements that lock the part, and then begin a SELECT of
+ * whether the plan's names still mean the same table and columns. */
+void select_add_guard(struct buf *sql, const struct plan *plan, const struct source_part *part);
 /* A user's query, in parentheses. */
 void select_add_query(struct buf *sql, const char *query);
 /* Whether reading it runs SQL that a user wrote, which needs USER_SEARCH_PATH. */
 bool select_runs_user_sql(const struct plan *plan);
 
-/* Completes changes from one part. The results are the change's index, whether its row is still
- * there, whether it passes `where`, then the places: unchanged values and computed ones. */
-enum {
-    COMPLETION_HEAD = 3
-};
-void select_add_completion(struct buf *sql, const struct plan *plan,
-                           const struct change *const *changes, size_t count,
-                           struct places *places);
 /* Whether an expression may read a column. */
 bool select_may_read(const char *expression, const char *column);

@@ -7,7 +7,8 @@
 
 /* Few enough locks for any max_locks_per_transaction, and none held for long. */
 enum {
-    TABLES_PUBLISHED_AT_ONCE = 50
+    TABLES_PUBLISHED_AT_ONCE = 50,
+    ROUNDS = 5,
 };
 
 static struct err *problem_of(struct surveyed *table)
@@ -80,8 +81,7 @@ static int read_tables(struct pg *pg, const struct survey_request *request, stru
                        struct err *err)
 {
     PGresult *began = pg_command(pg,
-                                 "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;"
-                                 "SET LOCAL lock_timeout = '250ms';"
+                                 "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;" BRIEF_LOCK_WAITS
                                  "SELECT pg_snapshot_xmin(pg_current_snapshot()), " WAL_TIME,
                                  err);
     if (began == NULL)
@@ -104,10 +104,7 @@ static void explain_unpublished(struct surveyed *table, const struct err *cause,
     char *title = plan_title(table->schema, table->name);
     struct err *problem = MEM_NEW(struct err);
     *problem = *cause;
-    bool raced = pg_failed_with(cause, "42P01") || pg_failed_with(cause, "42710") ||
-                 pg_failed_with(cause, "42704");
-    if (cause->kind == ERR_TRANSIENT || raced) {
-        problem->kind = ERR_TRANSIENT;
+    if (cause->kind == ERR_TRANSIENT) {
         err_wrap(problem, "could not publish table %s", title);
     } else {
         problem->kind = ERR_CONFIG;
@@ -121,27 +118,37 @@ static void explain_unpublished(struct surveyed *table, const struct err *cause,
     free(title);
 }
 
-/* All in one transaction, or else one by one. Returns how many were altered. */
-static size_t publish_some(struct pg *pg, struct surveyed **tables, size_t count)
+/* Whether a migration may have come between the reading and the statement. */
+static bool is_overtaken(const struct err *err)
+{
+    return pg_failed_with(err, "42P01") || pg_failed_with(err, "3F000") ||
+           pg_failed_with(err, "42710") || pg_failed_with(err, "42704");
+}
+
+/* All in one transaction, or else one by one. Returns how many are to be read again. */
+static size_t publish_some(struct pg *pg, struct surveyed **tables, size_t count, bool last_try)
 {
     struct buf sql = {0};
     struct err err;
     for (size_t i = 0; i < count; i++)
         publication_add_listing_sql(&sql, pg->settings, tables[i]->source);
-    int rc = pg_run(pg, buf_str(&sql), &err);
+    int rc = publication_run(pg, buf_str(&sql), &err);
     buf_free(&sql);
-    if (rc == 0)
+    if (rc == 0 || (count == 1 && is_overtaken(&err) && !last_try))
         return count;
-    size_t altered = 0;
-    if (count == 1)
+    if (count == 1) {
         explain_unpublished(tables[0], &err, pg);
-    else
-        for (size_t i = 0; i < count; i++)
-            altered += publish_some(pg, &tables[i], 1);
+        if (err.kind != ERR_TRANSIENT)
+            publication_withdraw(pg, tables[0]->source);
+        return 0;
+    }
+    size_t altered = 0;
+    for (size_t i = 0; i < count; i++)
+        altered += publish_some(pg, &tables[i], 1, last_try);
     return altered;
 }
 
-static size_t publish(struct pg *pg, struct survey *survey)
+static size_t publish(struct pg *pg, struct survey *survey, bool last_try)
 {
     VEC(struct surveyed *) wrong = {0};
     VEC_EACH(table, survey->tables) {
@@ -156,7 +163,8 @@ static size_t publish(struct pg *pg, struct survey *survey)
     for (size_t first = 0; first < wrong.count; first += TABLES_PUBLISHED_AT_ONCE) {
         size_t left = wrong.count - first;
         altered += publish_some(pg, wrong.items + first,
-                                left < TABLES_PUBLISHED_AT_ONCE ? left : TABLES_PUBLISHED_AT_ONCE);
+                                left < TABLES_PUBLISHED_AT_ONCE ? left : TABLES_PUBLISHED_AT_ONCE,
+                                last_try);
     }
     VEC_EACH(table, wrong)
         if ((*table)->problem)
@@ -170,12 +178,12 @@ static int read_and_publish(struct pg *pg, const struct survey_request *request,
 {
     bool own =
         request->publish && pg->settings->publication == NULL && publication_needed(pg->settings);
-    for (int round = 0; round < 5; round++) {
+    for (int round = 1; round <= ROUNDS; round++) {
         survey_free(survey);
         if (read_tables(pg, request, survey, err) != 0)
             return -1;
         /* What was published is read again, so that a plan never rests on what came before. */
-        if (!own || publish(pg, survey) == 0)
+        if (!own || publish(pg, survey, round == ROUNDS) == 0)
             return own ? publication_prune(pg, &survey->listing, err) : 0;
     }
     return err_set(err, ERR_TRANSIENT, "could not publish the tables: they keep changing");

@@ -26,6 +26,9 @@ void source_base_copy(struct source_base *to, const struct source_base *from)
     memset(&to->spellings, 0, sizeof to->spellings);
     VEC_EACH(spelling, from->spellings)
         *VEC_ADD(to->spellings) = *spelling;
+    memset(&to->labels, 0, sizeof to->labels);
+    VEC_EACH(label, from->labels)
+        *VEC_ADD(to->labels) = *label;
 }
 
 void source_base_free(struct source_base *base)
@@ -35,6 +38,7 @@ void source_base_free(struct source_base *base)
     free(base->cast);
     free(base->declared_name);
     free(base->spellings.items);
+    free(base->labels.items);
 }
 
 void source_table_unref(struct source_table *table)
@@ -53,6 +57,7 @@ void source_table_unref(struct source_table *table)
         free(part->schema);
         free(part->name);
         free(part->row_filter);
+        strings_free(&part->column_order);
         strings_free(&part->identity);
         strings_free(&part->primary_key);
     }

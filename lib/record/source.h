@@ -20,6 +20,9 @@ struct source_base {
     /* Fingerprints of all that decides how its values are spelled, each with one more enum label
      * than the one before. So adding a label keeps the old last one in the list. */
     VEC(uint64_t) spellings;
+    bool wraps_money;     /* in a row type or a range */
+    bool is_enum;         /* itself, or as an array of it */
+    VEC(uint64_t) labels; /* of an enum: hash_span() of each, as the stream spells it */
 };
 
 struct source_column {
@@ -37,6 +40,7 @@ struct source_column {
     bool readable;
     char generated;   /* 's', 'v' or 0 */
     char *expression; /* if generated */
+    bool unsteady;    /* stored, and evaluating it anew may give another value */
     bool listed;      /* false if a publication's column list leaves it out */
     bool streamed;    /* listed, and sent by the stream */
     char *comment;
@@ -68,10 +72,12 @@ struct source_part {
     bool keeps_old_rows; /* rewritten lately, but it still holds rows from before */
     bool began_empty;    /* rewritten lately, and its rows came afterwards */
 
+    struct strings column_order; /* empty if it is the table's */
+
     bool identity_full;
     struct strings identity;    /* the replica identity's columns, if not full */
     struct strings primary_key; /* empty if there is none, or it is deferrable */
-    uint64_t key_constraints;   /* changes if either is dropped and added again */
+    uint64_t key_indexes;       /* changes if either is dropped and added again */
 
     enum published published;
     unsigned listed_in;    /* the kinds of publication that list it by name, as a bit set */

@@ -110,12 +110,13 @@ struct entry {
     struct protection newly_protected; /* what was rescued or rejected before is to be purged */
 
     struct copy_debt copy;
-    struct position copied_at;  /* past every row of every copy so far */
-    struct position rebuilt_at; /* of the last whole one */
-    bool had_rows;              /* a log that a whole copy must RESET */
-    bool outdated;              /* a rejected change has left an earlier version in place */
-    int64_t sweep_before;       /* look for rows older than this, once settled */
-    uint32_t doubted_xid;       /* see plan_step */
+    struct position copied_at;    /* past every row of every copy so far */
+    struct position rebuilt_at;   /* of the last whole one */
+    struct position refreshed_at; /* of the last that read every row, in place or not */
+    bool had_rows;                /* a log that a whole copy must RESET */
+    bool outdated;                /* a rejected change has left an earlier version in place */
+    int64_t sweep_before;         /* look for rows older than this, once settled */
+    uint32_t doubted_xid;         /* see plan_step */
     uint64_t doubted_until;
     uint32_t truncate_xid;
 

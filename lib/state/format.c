@@ -23,6 +23,7 @@ static const char *const captures[] = {"log", "full", "watermark", "xmin", NULL}
 static const char *const storages[] = {"cdc", "log", NULL};
 static const char *const identities[] = {"key", "row", "none", NULL};
 static const char *const treatments[] = {"sent", "hashed", "withheld", NULL};
+static const char *const arrivals[] = {"empty", "with_rows", "with_changes", NULL};
 static const char *const copy_kinds[] = {"none", "fill", "refresh", "sweep", "rebuild", NULL};
 
 /* clang-format off */
@@ -37,14 +38,15 @@ static const struct member column_members[] = {
     PLAIN(CONVERSION, conversion), CHOICE(treatment, treatments), PLAIN(BOOL, retired),
     PLAIN(BOOL, computed), PLAIN(BOOL, toastable), PLAIN(INT32, attnum), PLAIN(UINT32, type_oid),
     PLAIN(INT32, typmod), PLAIN(UINT32, version), PLAIN(INT64, spelling), PLAIN(INT64, expression),
-    LIST(former, STRUCT, form_members), END};
+    PLAIN(INT64, since), LIST(former, STRUCT, form_members), END};
 #undef OWNER
 
 #define OWNER struct plan_part
 static const struct member part_members[] = {
     PLAIN(UINT32, oid), PLAIN(UINT32, filenode), PLAIN(INT64, membership), PLAIN(BOOL, leaf),
     PLAIN(INT64, attachment), PLAIN(BOOL, empty), PLAIN(INT64, since), PLAIN(INT64, until),
-    LIST(key, UINT32, NULL), PLAIN(INT64, key_constraints), END};
+    LIST(key, UINT32, NULL), PLAIN(INT64, key_indexes), PLAIN(UINT32, version),
+    PLAIN(UINT32, joined_by), CHOICE(arrival, arrivals), END};
 #undef OWNER
 
 #define OWNER struct plan
@@ -122,7 +124,7 @@ static const struct member entry_members[] = {
     LIST(shown_views, STRUCT, name_members), LIST(retired, STRUCT, retired_members),
     LIST(archives, STRUCT, name_members), LIST(purged, STRING, NULL),
     NESTED(protection, protection_members), NESTED(copy, copy_members), PLAIN(POSITION, copied_at),
-    PLAIN(POSITION, rebuilt_at), NESTED(newly_protected, protection_members), PLAIN(BOOL, outdated),
+    PLAIN(POSITION, rebuilt_at), PLAIN(POSITION, refreshed_at), NESTED(newly_protected, protection_members), PLAIN(BOOL, outdated),
     PLAIN(BOOL, had_rows), PLAIN(INT64, sweep_before), PLAIN(UINT32, doubted_xid),
     PLAIN(INT64, doubted_until), PLAIN(UINT32, truncate_xid), PLAIN(STRING, stream),
     PLAIN(INT64, offset), NESTED(mark, mark_members), PLAIN(STRING, cursor),

@@ -28,7 +28,10 @@ def test_a_table_added_beside_an_open_writer_gets_every_row(db, pgbq, mode):
     db.sql("insert into t values (2)")
     pgbq.sync("t")
     pgbq.assert_stays(lambda: pgbq.table("late")["state"] != "streaming", "the copy waits")
-    writer.sql("commit")
+    # Before 15.13 and its peers, this row left the stream believing that the table is unpublished.
+    writer.sql("insert into late values (3); commit")
+    pgbq.sync()
+    db.sql("insert into late values (4)")
     pgbq.sync()
 
 

@@ -312,3 +312,14 @@ def test_a_condition_on_the_key_logs_exactly_the_changes_that_meet_it(db, pgbq, 
     assert bq.log("public_t", "id")[2:] == [("UPDATE", 1), ("DELETE", 2), ("INSERT", 3),
                                             ("DELETE", 1)]
     assert "hush" not in bq.everything()
+
+
+def test_a_mistyped_exclusion_keeps_its_table_out(db, pgbq, bq):
+    db.sql("create table secrets(v text primary key); insert into secrets values ('hush');"
+           "create table t(id int primary key)")
+    pgbq.configure(tables=["public.*", "!public.secerts"])
+    assert "matches nothing, and may mean it" in pgbq.once(expect=1).log
+    pgbq.assert_equal("t")
+    assert "hush" not in bq.everything()
+    pgbq.configure(tables=["public.*", "!public.secerts", "public.secrets"])
+    pgbq.sync()

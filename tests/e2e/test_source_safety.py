@@ -1,8 +1,14 @@
 """The source comes first."""
 
+import contextlib
+import os
+import subprocess
+
+import psycopg2
 import pytest
 
-from harness.postgres import lsn_number
+from harness.host import LOOPBACK, free_port
+from harness.postgres import OWNER, Session, lsn_number
 from harness.proxy import drop_replication_parameter
 from harness.sandbox import generations
 
@@ -107,3 +113,38 @@ def test_a_pooler_in_the_way_is_named(db, pgbq, new_proxy):
     pgbq.configure(source=db.conninfo(port=pooler.port) + " sslmode=disable gssencmode=disable")
     assert "direct" in pgbq.fails("check")
     assert "direct" in pgbq.fails("run", "--once")
+
+
+@pytest.fixture
+def pgbouncer(db, pgbq, cleanup):
+    def start(pool_mode):
+        port, settings = free_port(), pgbq.directory / "pgbouncer.ini"
+        settings.write_text(
+            f"[databases]\n* = host={LOOPBACK} port={db.cluster.port} user={OWNER}\n"
+            f"[pgbouncer]\nlisten_addr = {LOOPBACK}\nlisten_port = {port}\nunix_socket_dir =\n"
+            f"auth_type = any\npool_mode = {pool_mode}\n")
+        as_user = ["--user", "nobody"] if os.geteuid() == 0 else []
+        pooler = subprocess.Popen(["/usr/sbin/pgbouncer", "--quiet", *as_user, settings], env={})
+        cleanup.callback(pooler.wait)
+        cleanup.callback(pooler.kill)
+        pgbq.configure(source=db.conninfo(port=port), capture="full")
+
+        def connect():
+            with contextlib.suppress(psycopg2.OperationalError):
+                return Session(db.conninfo(port=port))
+        return cleanup.enter_context(contextlib.closing(pgbq.wait(connect, "pgbouncer to listen")))
+    return start
+
+
+def test_a_pooler_that_shares_sessions_is_refused_before_anything_is_set(db, pgbq, pgbouncer):
+    db.sql(TABLE)
+    application = pgbouncer("transaction")
+    for command in (["check"], ["run", "--once"], ["drop", "--yes"]):
+        assert "direct connection" in pgbq.fails(*command)
+        assert application.sql("select count(*) from t") == [(0,)]
+
+
+def test_a_pooler_that_keeps_sessions_serves_a_schedule(db, pgbq, pgbouncer):
+    db.sql(TABLE + "; insert into t values (1)")
+    pgbouncer("session")
+    pgbq.sync()

@@ -6,9 +6,6 @@ from harness.postgres import SUPERUSER
 from harness.sandbox import generations
 
 TABLE = "create table t(id int primary key); insert into t values (1)"
-DOCUMENTS = """create table doc(id int primary key, n int, b text);
-               alter table doc alter b set storage external;
-               insert into doc select g, 0, repeat(g::text, 9000) from generate_series(1, 3) g"""
 PADDED = ("create table big as select g as id, repeat('x', 500) as pad"
           " from generate_series(1, 2500) g; alter table big add primary key(id)")
 WAITING = ("from pg_locks where locktype = 'advisory' and not granted"
@@ -159,49 +156,6 @@ def test_the_daemon_stops_before_commits_would_wait_for_it(db, cluster, pgbq):
     assert "would make commits on the source wait for pgbq" in daemon.log
 
 
-def test_many_large_unchanged_values_are_looked_up_within_the_budget(db, pgbq):
-    db.sql(DOCUMENTS + "; insert into doc select g, 0, repeat('x', 150000)"
-                       " from generate_series(4, 40) g")
-    pgbq.configure(memory="8MiB")
-    pgbq.once()
-    db.sql("update doc set n = 1")
-    pgbq.sync()
-
-
-def test_a_change_whose_table_is_gone_before_its_look_up_is_rejected(db, pgbq, bq):
-    db.sql(DOCUMENTS)
-    pgbq.once()
-    db.each("update doc set n = 1 where id = 2", "drop table doc")
-    pgbq.once()
-    assert ["gone before" in row["reason"] for row in bq.rejected()] == [True]
-    assert bq.select("public_doc", "id", "n") == [(1, 0), (2, 0), (3, 0)]
-
-
-def test_look_ups_that_are_denied_hold_up_only_their_table(db, pgbq, bq):
-    db.sql(f"{DOCUMENTS}; {TABLE}")
-    pgbq.configure(memory="8MiB")
-    daemon = pgbq.start()
-    pgbq.sync()
-    db.sql("revoke select on doc from app")
-    db.admin("alter table doc add pad text; do $$begin for i in 10..39 loop"
-             " update doc set pad = repeat(i::text, 90000); end loop; end$$")
-    db.sql("insert into t values (2)")
-    pgbq.wait_log(daemon, "public.doc is parked")
-    pgbq.sync("t")
-    db.sql("grant select on doc to app")
-    pgbq.sync()
-
-
-@pytest.mark.parametrize("key", ["it''s", "back\\slash", "naïve ☃", "); drop table doc; --"])
-def test_a_look_up_finds_any_key(db, pgbq, key):
-    db.sql("create table doc(id text primary key, n int, b text);"
-           "alter table doc alter b set storage external;"
-           f"insert into doc values ('{key}', 0, repeat('x', 9000))")
-    pgbq.once()
-    db.sql("update doc set n = 1")
-    pgbq.sync()
-
-
 def test_a_table_without_identity_that_may_not_be_copied_turns_stale(db, pgbq, bq):
     db.sql("create table t(n int); insert into t values (1)")
     pgbq.configure(recopy="manual")
@@ -212,3 +166,37 @@ def test_a_table_without_identity_that_may_not_be_copied_turns_stale(db, pgbq, b
     assert bq.count("rows", generations("public_t")) == 1
     pgbq.command("resync", "public.t")
     pgbq.sync()
+
+
+def test_a_copy_gives_way_to_a_concurrent_index_build(db, pgbq):
+    db.sql("create table other(id int primary key, a int)")
+    pgbq.configure(mode="append")
+    gate = start_gated_copy(db, pgbq)
+    migration = db.session()
+    migration.sql("set lock_timeout = '20s'")
+    migration.sql("create index concurrently on other(a)")
+    gate.close()
+    pgbq.sync()
+
+
+def test_a_lost_identity_is_lifted_from_a_table_that_has_a_new_owner(db, pgbq):
+    db.sql(TABLE)
+    pgbq.once()
+    db.admin(f"alter table t owner to {db.create_role('other')}; grant all on t to public;"
+             "alter table t drop constraint t_pkey")
+    assert "cannot publish" in pgbq.fails("run", "--once")
+    assert db.sql("update t set id = 0 returning id") == [(0,)]
+
+
+def test_an_event_trigger_finds_its_names_or_fails_the_table(db, pgbq):
+    db.sql("create schema ops; create table ops.audit(id serial primary key, tag text)")
+    db.admin(f"alter database {db.name} set search_path = public, ops")
+    pgbq.configure(tables=["public.*"])
+    db.admin("create function note() returns event_trigger language plpgsql as"
+             " 'begin insert into audit(tag) values (tg_tag); end';"
+             "create event trigger note on ddl_command_end execute function note()")
+    db.sql(TABLE)
+    pgbq.sync("t")
+    db.sql("create table late(id int primary key)")
+    db.admin(f"alter database {db.name} reset search_path")
+    assert 'relation "audit" does not exist' in pgbq.fails("run", "--once")

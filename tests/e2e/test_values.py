@@ -4,6 +4,8 @@ import json
 from datetime import datetime, timezone
 from decimal import Decimal
 
+import subprocess
+
 import pytest
 
 from harness.samples import create_every_type, insert_every_value, literal
@@ -197,3 +199,28 @@ def test_wide_rows_are_split_and_an_oversized_cell_is_kept_in_pieces(db, pgbq, b
         *((key, 1000000) for key in range(1, 9)), (9, None)]
     cell, = bq.rejected()
     assert (cell["column_name"], len(cell["value"]), set(cell["value"])) == ("v", 12500000, {"é"})
+
+
+@pytest.fixture
+def yen_db(monkeypatch, new_cluster, cleanup):
+    """A database whose money has no decimals. Its server finds the locale through LOCPATH."""
+    cluster = new_cluster()
+    subprocess.run(["localedef", "-i", "ja_JP", "-f", "UTF-8", cluster.directory / "ja_JP.UTF-8"],
+                   check=True)
+    environment = {**cluster.environment(), "LOCPATH": str(cluster.directory)}
+    monkeypatch.setattr(cluster, "environment", lambda: environment)
+    database = cluster.create().create_database("yen")
+    cleanup.callback(database.close)
+    database.admin("alter database yen set lc_monetary = 'ja_JP.UTF-8'")
+    return database
+
+
+def test_money_without_decimals_is_never_read_with_two(yen_db, bq, new_pipeline):
+    yen_db.sql("create type price as (amount money);"
+               "create table t(id int primary key, plain money, wrapped price[]);"
+               "insert into t values (1, 123450, array[row(123450)::price])")
+    pgbq = new_pipeline(yen_db, bq)
+    assert "as if it had two decimals" in pgbq.fails("run", "--once")
+    pgbq.override("t", exclude=["wrapped"])
+    pgbq.once()
+    assert bq.select("public_t", "plain") == [(123450,)]

@@ -32,7 +32,7 @@ SETTINGS = {
 
 def default_bindir() -> Path:
     if os.environ.get("PG_BINDIR"):
-        return Path(os.environ["PG_BINDIR"]).resolve()
+        return (Path(os.environ["PG_BINDIR"]) / "initdb").resolve(strict=True).parent
     installed = list(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
     if not installed:
         raise RuntimeError("no PostgreSQL server found: install one, or set PG_BINDIR")

@@ -1,0 +1,89 @@
+"""An excluded column stays out, whatever a migration does to its name or its table."""
+
+import pytest
+
+SECRET = "create table t(id int primary key, v text, pin text)"
+ROW = "insert into t values (1, 'a', 'hush')"
+SECRETS = f"{SECRET}; {ROW}"
+SECRET_PARTS = (f"{SECRET} partition by range(id);"
+                f"create table low partition of t for values from (0) to (10); {ROW}")
+TAKE_NAME = "alter table t drop v; alter table t rename pin to v"
+SWAP = ("alter table t rename v to z; alter table t rename pin to v;"
+        "alter table t rename z to pin")
+RUN = None
+
+LEAKS = {
+    "detached_then_archived": [
+        SECRET_PARTS, "alter table t detach partition low", RUN, RUN,
+        "create schema archive; alter table low set schema archive"],
+    "swapped_out_then_renamed": [
+        SECRETS, "alter table t rename to t_old; create table t(like t_old including all)",
+        RUN, RUN, "alter table t_old rename to t_bak"],
+    "child_disinherited": [
+        f"{SECRET}; create table kid() inherits (t); insert into kid values (1, 'a', 'hush')",
+        "alter table kid no inherit t"],
+    "new_partition_detached": [
+        SECRET_PARTS, "create table top partition of t default",
+        "insert into t values (11, 'a', 'hush')", "alter table t detach partition top"],
+    "column_renamed_then_table_restored": [
+        SECRETS, "alter table t rename pin to pin_old; alter table t add pin text", RUN,
+        "create table n(like t including all); insert into n select * from t;"
+        "drop table t; alter table n rename to t"],
+    "column_takes_a_name_then_table_dropped": [
+        SECRETS, TAKE_NAME, "insert into t values (2, 'hush')", "drop table t"],
+    "column_takes_a_name_and_gives_it_back": [
+        SECRETS, "alter table t rename v to z; alter table t rename pin to v",
+        "insert into t values (2, 'b', 'hush')",
+        "alter table t rename v to pin; alter table t rename z to v"],
+    "column_takes_a_name_then_is_dropped": [
+        SECRETS, TAKE_NAME, "insert into t values (2, 'hush')", "alter table t drop v"],
+}
+
+
+def leaked(bq):
+    return "hush" in bq.everything()
+
+
+@pytest.mark.parametrize("case", LEAKS)
+def test_an_excluded_value_stays_out(db, pgbq, bq, case):
+    db.sql(LEAKS[case][0])
+    pgbq.override("t", exclude=["pin"], mode="append")
+    for step in [RUN, *LEAKS[case][1:], RUN]:
+        if step is RUN:
+            pgbq.once(expect=None)
+        else:
+            db.sql(step)
+    assert bq.table("public_t") and not leaked(bq)
+
+
+def test_an_excluded_column_of_a_partitioned_table_stays_out_when_names_are_traded(db, pgbq, bq):
+    db.sql(SECRET_PARTS)
+    pgbq.configure(poll_interval="1h")
+    pgbq.override("t", exclude=["pin"])
+    pgbq.start()
+    pgbq.sync("t", without=["pin"])
+    db.each(SWAP, "insert into t values (2, 'b', 'hush')")
+    pgbq.wait(lambda: bq.select("public_t", "id") == [(1,), (2,)], "the row")
+    assert not leaked(bq)
+
+
+def test_a_copy_does_not_read_an_excluded_column_under_anothers_name(db, pgbq, bq):
+    db.sql(SECRETS.replace(" primary key", ""))
+    pgbq.configure(poll_interval="1h")
+    pgbq.override("t", exclude=["pin"], schedule="1s", mode="append")
+    pgbq.start()
+    pgbq.sync("t", without=["pin"])
+    db.sql(TAKE_NAME)
+    copies = len(bq.rows("public_t"))
+    pgbq.wait(lambda: len(bq.rows("public_t")) >= copies + 4, "two more copies")
+    assert not leaked(bq)
+
+
+def test_dropping_an_excluded_column_costs_the_log_nothing(db, pgbq, bq):
+    db.sql(SECRETS)
+    pgbq.override("t", exclude=["pin"], mode="append")
+    pgbq.once()
+    db.each("insert into t values (2, 'b', 'hush')", "alter table t drop pin",
+            "insert into t values (3, 'c')")
+    pgbq.once()
+    assert bq.log("public_t", "v") == [("COPY", "a"), ("INSERT", "b"), ("INSERT", "c")]

@@ -157,10 +157,9 @@ void encoder_derive_key(struct encoder *encoder, const struct plan *plan,
 
 bool encoder_key_reveals(const struct plan *plan, size_t column)
 {
-    bool reveals = plan->identity == IDENTITY_ROW || key_contains(&plan->key, column);
-    VEC_EACH(part, plan->parts)
-        reveals |= key_contains(&part->key, column);
-    return plan->derived_key && reveals;
+    return plan->columns.items[column].veiled ||
+           (plan->derived_key &&
+            (plan->identity == IDENTITY_ROW || plan_is_keyed_by(plan, column)));
 }
 
 bool encoder_fits_partition(const struct plan *plan, const struct plan_column *column,
@@ -283,12 +282,13 @@ static void add_row(struct encoder *encoder, struct attempt *attempt)
     if (change->key) {
         wire_add_bytes(out, FIELD_KEY, span_of(change->key));
     } else if (change->cells) {
-        if (plan->derived_key) {
+        if (plan->derived_key || plan->veils_deletes) {
             char key[DERIVED_KEY_LEN + 1];
             encoder_derive_key(encoder, plan, change, key);
             wire_add_bytes(out, FIELD_KEY, (struct span){key, DERIVED_KEY_LEN});
         }
-        add_cells(encoder, attempt);
+        if (change->op != OP_DELETE || !plan->veils_deletes)
+            add_cells(encoder, attempt);
     }
     if (attempt->rescued)
         row_add_rescued(out, attempt->rescued);

@@ -28,6 +28,7 @@ struct builder {
     struct strings names; /* see shown_names() */
     const struct plan *plan;
     const char *table; /* quoted */
+    const char *rows;  /* the same, or a subquery that stands for it */
     bool has_rescued;
     enum shape shape;
 };
@@ -70,7 +71,7 @@ static void end_stage(struct builder *builder)
 static void add_from(struct builder *builder)
 {
     if (builder->stage_count == 0)
-        buf_printf(&builder->sql, "\nFROM %s AS _pgbq_t", builder->table);
+        buf_printf(&builder->sql, "\nFROM %s AS _pgbq_t", builder->rows);
     else
         buf_printf(&builder->sql, "\nFROM _pgbq_%d AS _pgbq_t", builder->stage_count);
 }
@@ -156,7 +157,7 @@ static void add_rows(struct builder *builder)
                    "SELECT *, 0 AS _pgbq_span, CAST(NULL AS TIMESTAMP) AS _pgbq_span_end FROM %s\n"
                    "WHERE _pgbq_seq > (SELECT IFNULL(MAX(_pgbq_seq), '') FROM %s"
                    " WHERE _pgbq_op IN %s) AND",
-                   builder->table, builder->table, marks);
+                   builder->rows, builder->table, marks);
     else
         buf_printf(&builder->sql,
                    "SELECT _pgbq_t.*, RANGE_BUCKET(_pgbq_seq, _pgbq_marks) AS _pgbq_span,\n"
@@ -166,7 +167,7 @@ static void add_rows(struct builder *builder)
                    "  SELECT ARRAY_AGG(_pgbq_seq ORDER BY _pgbq_seq) AS _pgbq_marks,\n"
                    "    ARRAY_AGG(_pgbq_committed_at ORDER BY _pgbq_seq) AS _pgbq_times\n"
                    "  FROM %s WHERE _pgbq_op IN %s)\nWHERE",
-                   builder->table, builder->table, marks);
+                   builder->rows, builder->table, marks);
     add(builder, " _pgbq_op NOT IN ('TRUNCATE', 'RESET')");
     if (builder->shape != SHAPE_CURRENT && builder->plan->keyed_from.era != 0)
         buf_printf(&builder->sql, " AND _pgbq_seq >= '%s'",
@@ -433,13 +434,53 @@ static void add_view(struct views *views, struct builder *builder, const char *n
     strings_free(&builder->names);
 }
 
+static bool is_veiled(const struct plan_column *column)
+{
+    return column->veiled && column->physical;
+}
+
+/* The table's rows, where a DELETE that has only a hash gets its key from an earlier row. */
+static char *unveiled_rows(const struct plan *plan, const char *table)
+{
+    struct buf keys = {0}, replacements = {0};
+    VEC_EACH(column, plan->columns) {
+        if (!is_veiled(column))
+            continue;
+        struct buf name = {0};
+        size_t i = (size_t)(column - plan->columns.items);
+        bq_add_name(&name, column->physical);
+        buf_printf(&keys, ", ANY_VALUE(_pgbq_t.%s) AS _pgbq_v%zu", buf_str(&name), i);
+        buf_printf(
+            &replacements,
+            "%sIF(_pgbq_op = 'DELETE' AND _pgbq_first IS NOT NULL, _pgbq_v%zu, _pgbq_t.%s) AS %s",
+            replacements.len ? ",\n    " : "", i, buf_str(&name), buf_str(&name));
+        buf_free(&name);
+    }
+    char *rows =
+        keys.len == 0
+            ? str_dup(table)
+            : str_printf(
+                  "(\n  SELECT _pgbq_t.* REPLACE (%s)\n"
+                  "  FROM %s AS _pgbq_t LEFT JOIN (\n"
+                  "    SELECT _pgbq_key AS _pgbq_hash, MIN(_pgbq_seq) AS _pgbq_first%s\n"
+                  "    FROM %s AS _pgbq_t WHERE _pgbq_op != 'DELETE' GROUP BY _pgbq_hash\n"
+                  "  ) AS _pgbq_keys ON _pgbq_hash = _pgbq_key\n"
+                  "  WHERE _pgbq_op != 'DELETE' OR _pgbq_key IS NULL OR _pgbq_first < _pgbq_seq)",
+                  buf_str(&replacements), table, buf_str(&keys), table);
+    buf_free(&keys);
+    buf_free(&replacements);
+    return rows;
+}
+
 struct views views_for(const struct plan *plan, uint32_t generation, bool has_rescued)
 {
     struct views views = {0};
     struct buf table = {0};
     char *physical = plan_physical_name(plan, generation);
     bq_add_table(&table, plan->settings->project, plan->dataset, physical);
-    struct builder builder = {.plan = plan, .table = buf_str(&table), .has_rescued = has_rescued};
+    char *rows = unveiled_rows(plan, buf_str(&table));
+    struct builder builder = {
+        .plan = plan, .table = buf_str(&table), .rows = rows, .has_rescued = has_rescued};
     enum shape current = plan->soft_deletes ? SHAPE_SOFT : SHAPE_CURRENT;
     if (plan->mode == MODE_APPEND) {
         add_view(&views, &builder, plan->name, SHAPE_TABLE);
@@ -452,6 +493,7 @@ struct views views_for(const struct plan *plan, uint32_t generation, bool has_re
     VEC_EACH(part, builder.parts)
         *VEC_ADD(views) = *part;
     free(builder.parts.items);
+    free(rows);
     free(physical);
     buf_free(&table);
     return views;

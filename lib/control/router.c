@@ -249,9 +249,8 @@ static enum admission vet_labels(struct router *self, const struct route *route,
     if (column == NULL)
         return ADMIT;
     enum admission admission = at->commit < plan->catalog_lsn ? ADMIT : vet(self, table);
-    bool in_place =
-        plan->storage == STORAGE_CDC && !plan->options->where &&
-        !key_contains(plan_key(plan, route->relation->oid), (size_t)(column - plan->columns.items));
+    bool in_place = plan->storage == STORAGE_CDC && !plan->options->where &&
+                    !plan_is_keyed_by(plan, (size_t)(column - plan->columns.items));
     if (admission == ADMIT)
         table_mend(table, in_place ? COPY_REFRESH : COPY_REBUILD, at, "an enum label was renamed");
     return admission;

@@ -23,7 +23,7 @@ static void absorb_column(struct draft *draft, const struct relation_column *obs
             column_add_form(draft, column, observed->name, observed->type_oid, observed->typmod);
             if (draft->source && column_is_delivered(column) &&
                 !column_types_spell_alike(column->type_oid, observed->type_oid))
-                draft_need(draft, key_contains(&draft->plan->key, i) ? COPY_SWEEP : COPY_REFRESH,
+                draft_need(draft, plan_is_keyed_by(draft->plan, i) ? COPY_SWEEP : COPY_REFRESH,
                            "column \"%s\" had another type for a while", column->source);
             plan_column_free(&fresh);
             return;

@@ -122,15 +122,6 @@ static int describe(struct draft *draft, const struct source_column *now,
     return err_wrap(err, "cannot replicate table %s: column \"%s\"", draft->plan->title, now->name);
 }
 
-static bool was_key(const struct draft *draft, long index)
-{
-    const struct plan *previous = draft->previous;
-    VEC_EACH(part, previous->parts)
-        if (key_contains(&part->key, (size_t)index))
-            return true;
-    return key_contains(&previous->key, (size_t)index);
-}
-
 /* A label may be added, used and renamed between two surveys. Only a plain enum's are checked as
  * they arrive. */
 static bool hides_labels(const struct source_column *now)
@@ -161,7 +152,7 @@ static void judge_values(struct draft *draft, const struct match *match,
     bool filters = draft->options->where != NULL;
     if (fresh->treatment == TREATMENT_WITHHELD && !filters)
         return;
-    bool keyed = was_key(draft, match->index) || filters;
+    bool keyed = plan_is_keyed_by(draft->previous, (size_t)match->index) || filters;
     bool same_text = column_types_spell_alike(fresh->type_oid, before->type_oid);
     if (!match->same)
         draft_need(draft, keyed ? COPY_REBUILD : COPY_REFRESH, "column \"%s\" was replaced",
@@ -218,6 +209,7 @@ static void carry_on(struct draft *draft, struct plan_column *column, struct pla
     fresh->name = column->name;
     fresh->physical = column->physical;
     fresh->former = column->former;
+    fresh->veiled = column->veiled;
     free(column->source);
     free(column->alias);
     *column = *fresh;

@@ -47,7 +47,29 @@ static bool reads_key_alone(const struct draft *draft)
     return true;
 }
 
+static bool sends_old_rows(const struct source_table *source)
+{
+    VEC_EACH(part, source->parts)
+        if (part_is_leaf(part) && (!part->identity_full || part->via_ancestor))
+            return false;
+    return true;
+}
+
 void draft_filter(struct draft *draft)
 {
-    draft->plan->filters_by_key = draft->options->where && reads_key_alone(draft);
+    struct plan *plan = draft->plan;
+    const struct table_settings *options = draft->options;
+    bool veiled_before = plan->veils_deletes;
+    plan->filters_by_key = options->where && reads_key_alone(draft);
+    /* Without a first copy, a row that met the condition need not be in the log. */
+    plan->veils_deletes = options->where && !plan->filters_by_key && plan->keeps_history &&
+                          plan_streams(plan) && plan->identity == IDENTITY_KEY &&
+                          options->backfill == BACKFILL_AUTO && !sends_old_rows(draft->source);
+    if (draft->previous && plan->veils_deletes && !veiled_before)
+        draft_need(draft, COPY_REBUILD, "its deletes no longer say whether they meet \"where\"");
+    for (size_t i = 0; i < plan->columns.count; i++) {
+        struct plan_column *column = &plan->columns.items[i];
+        column->veiled = plan->keeps_history &&
+                         (column->veiled || (plan->veils_deletes && plan_is_keyed_by(plan, i)));
+    }
 }

@@ -163,6 +163,15 @@ struct plan_part *plan_part_add(struct plan *plan, uint32_t oid)
     return part;
 }
 
+bool plan_is_keyed_by(const struct plan *plan, size_t column)
+{
+    if (plan->key_per_part)
+        VEC_EACH(part, plan->parts)
+            if (key_contains(&part->key, column))
+                return true;
+    return key_contains(&plan->key, column);
+}
+
 bool plan_is_protective(const struct plan *plan)
 {
     VEC_EACH(column, plan->columns)

@@ -45,6 +45,7 @@ struct plan_column {
     bool retired;  /* no longer in the source, or not as this type */
     bool computed; /* generated, and not streamed: the source is asked to evaluate it */
     bool toastable;
+    bool veiled;      /* some DELETE in the log has only a hash of it: see veils_deletes */
     bool type_chosen; /* by a `types` setting; not stored */
 
     /* For a plain enum whose values matter: its type, in the plan's source. Not stored. */
@@ -121,8 +122,11 @@ struct plan {
     struct position keyed_from; /* a log's earlier rows went by another key */
     uint64_t lenient_until;     /* earlier changes are logged even if their shape is in doubt */
 
-    uint64_t selection;  /* a fingerprint of whatever chooses the rows */
-    bool has_enums;      /* whose labels the stream is checked against; not stored */
+    uint64_t selection; /* a fingerprint of whatever chooses the rows */
+    bool has_enums;     /* whose labels the stream is checked against; not stored */
+    /* A log cannot tell whether a deleted row met `where`. So a DELETE holds only _pgbq_key, and
+     * the views take its key from an earlier row, or leave it out if there is none. */
+    bool veils_deletes;
     bool filters_by_key; /* `where` can be asked of a key alone; not stored */
     uint64_t hash_key;   /* a fingerprint, if any column is hashed */
     char *partition_column;
@@ -153,6 +157,8 @@ struct plan_part *plan_part_add(struct plan *plan, uint32_t oid);
 bool plan_is_partitioned(const struct plan *plan);
 /* The key of the rows in one part. */
 const struct key *plan_key(const struct plan *plan, uint32_t part);
+/* Whether a column is in the key of any part. */
+bool plan_is_keyed_by(const struct plan *plan, size_t column);
 bool key_contains(const struct key *key, size_t column);
 /* The column, not retired, that the settings mean by a name; or NULL. */
 const struct plan_column *plan_column_meant(const struct plan *plan, const char *name);

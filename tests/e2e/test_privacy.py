@@ -323,3 +323,41 @@ def test_a_mistyped_exclusion_keeps_its_table_out(db, pgbq, bq):
     assert "hush" not in bq.everything()
     pgbq.configure(tables=["public.*", "!public.secerts", "public.secrets"])
     pgbq.sync()
+
+
+@pytest.mark.parametrize("settings", [{"mode": "append"}, {"deletes": "soft"}])
+@pytest.mark.parametrize("key", ["email", "email, at"])
+def test_a_log_holds_no_key_of_a_row_outside_its_condition(db, pgbq, bq, settings, key):
+    db.sql(f"create table t(email text, at time default '1:00', eu bool, primary key({key}));"
+           "insert into t(email, eu) values ('a', true), ('b', true), ('c', false),"
+           " ('hush-1', false), ('hush-2', false)")
+    pgbq.override("t", where="eu", **settings)
+    pgbq.once()
+    db.each("update t set eu = false where not eu", "delete from t where email in ('a', 'hush-1')",
+            "update t set email = 'hush-3' where email = 'hush-2'",
+            "update t set eu = not eu where email in ('b', 'c')")
+    pgbq.once()
+    assert "hush" not in bq.everything()
+    if "mode" in settings:
+        pgbq.assert_equal(where="eu")
+        assert bq.log("public_t", "email")[2:] == [("DELETE", "a"), ("DELETE", "b"),
+                                                   ("UPDATE", "c")]
+    else:
+        assert sorted((row["email"], bool(row["_pgbq_deleted_at"]))
+                      for row in bq.rows("public_t")) == [("a", True), ("b", True), ("c", False)]
+
+
+def test_a_log_keeps_its_deletes_as_identity_and_condition_come_and_go(db, pgbq, bq):
+    db.sql("create table t(id int primary key, eu bool); alter table t replica identity full;"
+           "insert into t select generate_series(1, 4), true")
+    pgbq.override("t", mode="append", where="eu")
+    pgbq.once()
+    for n, identity in enumerate(["full", "default", "full"], start=1):
+        db.sql(f"alter table t replica identity {identity}")
+        pgbq.once()
+        db.sql("delete from t where id = %s", n)
+        pgbq.sync()
+    pgbq.override("t", mode="append")
+    pgbq.sync()
+    assert [row for row in bq.log("public_t", "id") if row[0] == "DELETE"] == [
+        ("DELETE", 1), ("DELETE", 2), ("DELETE", 3)]

@@ -211,14 +211,14 @@ def test_keys_are_printed_as_plain_text_unless_hashed(db, pgbq, bq):
     lose(db, pgbq, bq, r"insert into t values ('secret', e'é\n\x1b', 1, 'secret')", "n", 1)
     db.sql("update t set n = 2 where n = 0")
     found = pgbq.command("verify", expect=1)
-    assert details(found.stdout) == [r"missing email=(hashed) né=é\x0a\x1b"]
+    assert details(found.stdout) == [r"missing email=(hashed) né=é\n\x1b"]
     assert "secret" not in found.output
 
 
 def test_a_tables_name_is_printed_as_plain_text(db, pgbq):
     db.sql('create table "a\n\x1b"(id int primary key)')
     pgbq.once()
-    assert verify(pgbq).startswith(r"public.a\x0a\x1b: equal")
+    assert verify(pgbq).startswith(r"public.a\n\x1b: equal")
 
 
 def test_duplicates_are_counted_without_a_key(db, pgbq, bq):

@@ -67,47 +67,76 @@ static const struct source_column *watermark_of(const struct plan *plan)
                                plan_column_meant(plan, plan->options->watermark)->source);
 }
 
-/* A standby cannot see a transaction on the primary that has taken its value but not yet written.
- * Only an overlap that the user has chosen bounds those. */
-bool increment_holds_watermark(const struct plan *plan, const struct pg_server *server)
+/* Runs "<select> FROM <the table> <rest>", and leaves its transaction open. */
+static PGresult *ask_table(struct pg *pg, const struct plan *plan, const char *select,
+                           const char *rest, struct err *err)
 {
+    if (pg_run(pg, "BEGIN READ ONLY;" BRIEF_LOCK_WAITS USER_SEARCH_PATH, err) != 0)
+        return NULL;
+    struct buf sql = {0};
+    buf_add_str(&sql, select);
+    select_add_from(&sql, plan, plan->source->parts.items);
+    buf_add_str(&sql, rest);
+    PGresult *result = pg_query(pg, err, buf_str(&sql), NULL);
+    buf_free(&sql);
+    return result;
+}
+
+/* A transaction that has taken its value cannot be waited for if it runs on another server, or if
+ * it committed after a refresh. Only an overlap that the user has chosen bounds those. And a crash
+ * resets an unlogged table's sequence. */
+int increment_holds_watermark(struct pg *pg, const struct plan *plan, struct err *err)
+{
+    /* The locks name all that a view or a query reads. */
+    static const char reads_such[] =
+        "SELECT EXISTS (SELECT FROM pg_locks JOIN pg_class c ON c.oid = relation"
+        " WHERE pid = pg_backend_pid() AND (relkind IN ('f', 'm') OR relpersistence = 'u' AND $1))";
     const struct source_column *column = watermark_of(plan);
-    return column && server->standby &&
-           !(is_time(column) && plan->options->watermark_overlap > DEFAULT_OVERLAP);
+    if (column == NULL || (is_time(column) && plan->options->watermark_overlap > DEFAULT_OVERLAP))
+        return 0;
+    if (pg->server->standby)
+        return 1;
+    PGresult *none = ask_table(pg, plan, "SELECT", " LIMIT 0", err);
+    PGresult *found =
+        none ? pg_query(pg, err, reads_such, is_time(column) ? "false" : "true", NULL) : NULL;
+    pg_rollback(pg);
+    int holds = found ? pg_bool(found, 0, 0) : -1;
+    PQclear(none);
+    PQclear(found);
+    return holds;
+}
+
+static PGresult *read_highest(const struct increment *increment, struct pg *pg, struct err *err)
+{
+    /* One row from the far future must not hide all that follow. Local times may be ahead. Nor
+     * must a NaN, which sorts above even infinity. */
+    const struct source_column *column = increment->watermark;
+    const char *bound = column->base.oid == TIMESTAMPTZ_OID ? "<= clock_timestamp()"
+                        : is_time(column) ? "<= clock_timestamp() AT TIME ZONE INTERVAL '-12:00'"
+                        : column->base.oid == NUMERIC_OID ? "< 'Infinity'::numeric"
+                                                          : "IS NOT NULL";
+    struct buf name = {0};
+    sql_add_name(&name, column->name);
+    char *select = str_printf("SELECT max(%s)", buf_str(&name));
+    char *rest = str_printf(" WHERE %s %s", buf_str(&name), bound);
+    PGresult *highest = ask_table(pg, increment->plan, select, rest, err);
+    pg_rollback(pg);
+    free(select);
+    free(rest);
+    buf_free(&name);
+    return highest;
 }
 
 /* The highest value now, and the transactions that may hold a lower one uncommitted. */
 static json_t *note_highest(struct increment *increment, struct pg *pg, struct err *err)
 {
-    const struct plan *plan = increment->plan;
-    struct buf sql = {0};
-    buf_add_str(&sql, "SELECT max(");
-    sql_add_name(&sql, increment->watermark->name);
-    buf_add_char(&sql, ')');
-    select_add_from(&sql, plan, plan->source->parts.items);
-    if (is_time(increment->watermark)) {
-        /* One row from the far future must not hide all that follow. Local times may be ahead. */
-        buf_add_str(&sql, " WHERE ");
-        sql_add_name(&sql, increment->watermark->name);
-        buf_add_str(&sql, increment->watermark->base.oid == TIMESTAMPTZ_OID
-                              ? " <= clock_timestamp()"
-                              : " <= clock_timestamp() AT TIME ZONE INTERVAL '-12:00'");
-    } else if (increment->watermark->base.oid == NUMERIC_OID) {
-        /* Nor must a NaN, which sorts above even this. */
-        buf_add_str(&sql, " WHERE ");
-        sql_add_name(&sql, increment->watermark->name);
-        buf_add_str(&sql, " < 'Infinity'::numeric");
-    }
-    PGresult *highest = NULL, *open = NULL;
-    if (pg_run(pg, "BEGIN READ ONLY; SET LOCAL lock_timeout = '250ms';" USER_SEARCH_PATH, err) == 0)
-        highest = pg_query(pg, err, buf_str(&sql), NULL);
-    pg_rollback(pg);
+    PGresult *highest = read_highest(increment, pg, err), *open = NULL;
     if (highest)
         open = pg_query(pg, err,
                         "SELECT x::text::int8 + age(x::xid), ARRAY(SELECT virtualxid FROM pg_locks"
                         "  JOIN pg_stat_activity a USING (pid) WHERE locktype = 'virtualxid'"
                         "  AND a.datname = current_database() AND usesysid IS NOT NULL"
-                        "  AND application_name <> current_setting('application_name'))"
+                        "  AND application_name NOT LIKE 'pgbq/%')"
                         " FROM pg_snapshot_xmax(pg_current_snapshot()) x",
                         NULL);
     json_t *note = open ? json_pack("{s:s*, s:s, s:s}", "value", pg_text(highest, 0, 0), "xid",
@@ -115,7 +144,6 @@ static json_t *note_highest(struct increment *increment, struct pg *pg, struct e
                         : NULL;
     PQclear(highest);
     PQclear(open);
-    buf_free(&sql);
     return note;
 }
 
@@ -184,8 +212,8 @@ struct increment *increment_begin(struct pg *pg, struct plan *plan, const char *
 
     if (member(increment->last, "low"))
         json_object_set(increment->next, "low", json_object_get(increment->last, "low"));
-    if (increment->watermark == NULL || increment_holds_watermark(plan, pg->server) ||
-        raise_low(increment, pg, err) == 0)
+    int holds = increment->watermark ? increment_holds_watermark(pg, plan, err) : 1;
+    if (holds > 0 || (holds == 0 && raise_low(increment, pg, err) == 0))
         return increment;
     increment_free(increment);
     return NULL;
@@ -345,8 +373,8 @@ int increment_sift(struct increment *increment, const struct cell *extras, struc
     return err_hint(err,
                     increment->by_xmin
                         ? "End the source's oldest open transaction; pgbq keeps trying."
-                        : "Use merge mode; or a finer watermark and a short \"watermark_overlap\", "
-                          "on the primary.");
+                        : "Use merge mode; or a finer watermark and a short \"watermark_overlap\". "
+                          "\"pgbq check\" says if the watermark cannot move.");
 }
 
 char *increment_cursor(const struct increment *increment)

@@ -42,8 +42,8 @@ int increment_sift(struct increment *increment, const struct cell *extras, struc
 /* Once every row has been sifted: where the next run goes on from. The caller frees it. */
 char *increment_cursor(const struct increment *increment);
 
-/* Whether a watermark stays where it is on this server, so that each run reads the whole table. */
-bool increment_holds_watermark(const struct plan *plan, const struct pg_server *server);
+/* Blocking. 1 if a watermark must stay where it is, so that each run reads the whole table. */
+int increment_holds_watermark(struct pg *pg, const struct plan *plan, struct err *err);
 /* Blocking. An SQL condition that is false for the rows which the runs up to the cursor have
  * sent as they now are, or which no later run will. The caller frees it. */
 char *increment_unsent(struct pg *pg, const struct plan *plan, const char *cursor, struct err *err);

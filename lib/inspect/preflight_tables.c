@@ -275,15 +275,23 @@ static void check_contents(struct preflight *preflight, const struct plan *plan)
             check_partition_values(preflight, plan, column);
 }
 
-static void note_held_watermark(struct preflight *preflight, const struct plan *plan)
+static void check_watermark(struct preflight *preflight, const struct plan *plan)
 {
+    struct err err;
+    if (increment_holds_watermark(&preflight->preview.pg, plan, &err) <= 0)
+        return;
+    bool standby = preflight->preview.server.standby;
     struct finding *finding = findings_add(
         &preflight->findings, SEVERITY_NOTE,
-        "a standby cannot tell when the watermarks of some tables are safe to move, so each run "
-        "reads them whole");
+        "pgbq cannot tell when the watermarks of some tables are safe to move, as %s, so each run "
+        "reads them whole",
+        standby ? "this is a standby"
+                : "their rows come from a materialized view, or a foreign or unlogged table");
     strings_add(&finding->tables, plan->title);
-    finding_fix(finding, "Read from the primary; or, where the column is a time, raise "
-                         "\"watermark_overlap\" above the longest transaction there.");
+    finding_fix(finding,
+                "%s the column is a time, raise \"watermark_overlap\" above the longest "
+                "transaction that writes it.",
+                standby ? "Read from the primary; or, where" : "Where");
 }
 
 static void check_table(struct preflight *preflight, const struct preview_table *table,
@@ -302,8 +310,7 @@ static void check_table(struct preflight *preflight, const struct preview_table 
         return;
     if (plan_streams(plan) && plan->identity == IDENTITY_NONE)
         check_identity(preflight, plan);
-    if (increment_holds_watermark(plan, &preflight->preview.server))
-        note_held_watermark(preflight, plan);
+    check_watermark(preflight, plan);
     if (readable)
         check_contents(preflight, plan);
 }

@@ -333,3 +333,70 @@ def test_a_view_that_is_redefined_is_copied_again(db, pgbq, bq, capture):
     db.sql("create or replace view plain as select id, upper(v) as v, at, n from t")
     pgbq.once()
     assert bq.select("public_plain", "id", "v") == [(1, "A"), (2, "B")]
+
+
+def test_the_old_rows_of_an_attached_partition_arrive(db, pgbq, mode, capture):
+    db.sql("""create table t(id int primary key, v text, n int) partition by list (id);
+              create table t1 partition of t for values in (1); insert into t values (1, 'a', 9);
+              create table t2(like t including all); insert into t2 values (2, 'b', 1)""")
+    capture(**METHODS["integer"])
+    pgbq.once()
+    db.sql("alter table t attach partition t2 for values in (2)")
+    pgbq.sync("t")
+
+
+def test_an_application_of_the_same_name_is_waited_for(db, pgbq, capture):
+    db.sql(STAMPED)
+    capture(**METHODS["integer"])
+    pgbq.configure(source=pgbq.settings["source"] + " application_name=shop")
+    late = db.session()
+    number = late.value("set application_name = shop; begin; select nextval('t_n_seq')")
+    db.sql("insert into t(id, v) values (3, 'early')")
+    pgbq.once()
+    late.sql("insert into t(id, v, n) values (4, 'late', %s); commit", number)
+    pgbq.sync()
+
+
+@pytest.mark.parametrize("table", ["stored", "plain"])
+def test_a_commit_that_came_after_a_refresh_is_not_missed(db, pgbq, capture, table):
+    db.sql(f"{STAMPED}; create materialized view stored as table t;"
+           "create view plain as table stored")
+    capture(table, key=["id"], **METHODS["integer"])
+    late = db.session()
+    late.sql("begin; insert into t(id, v) values (3, 'late')")
+    db.each("insert into t(id, v) values (4, 'early')", "refresh materialized view stored")
+    late.sql("commit")
+    pgbq.once()
+    db.sql("refresh materialized view stored")
+    pgbq.sync(table)
+
+
+def test_a_late_commit_on_another_server_is_not_missed(db, cluster, pgbq, capture):
+    other = cluster.create_database(f"{db.name}_other")
+    other.sql(STAMPED)
+    db.admin(f"""create extension postgres_fdw; create server other foreign data wrapper
+                 postgres_fdw options (host '127.0.0.1', port '{cluster.port}',
+                                       dbname '{other.name}');
+                 create user mapping for public server other
+                     options (user 'app', password_required 'false');
+                 import foreign schema public from server other into public;
+                 grant select on t to app""")
+    capture(key=["id"], **METHODS["integer"])
+    assert "foreign or unlogged table, so each" in " ".join(pgbq.command("check").stdout.split())
+    late = other.session()
+    number = late.value("begin; select nextval('t_n_seq')")
+    other.sql("insert into t(id, v) values (3, 'early')")
+    pgbq.once()
+    late.sql("insert into t(id, v, n) values (4, 'late', %s); commit", number)
+    pgbq.sync("t")
+    other.drop()
+
+
+@pytest.mark.cluster()
+def test_an_unlogged_table_that_a_crash_emptied_starts_over(db, cluster, pgbq, capture):
+    db.sql(STAMPED.replace("table", "unlogged table"))
+    capture(**METHODS["integer"])
+    pgbq.once()
+    cluster.restart("immediate")
+    db.sql("insert into t(id, v) values (3, 'c'), (4, 'd'), (5, 'e')")
+    pgbq.sync("t")

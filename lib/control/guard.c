@@ -43,25 +43,6 @@ int guard_check_synchronous(const struct slot *slot, struct err *err)
     return err_hint(err, "List the real standbys by name in synchronous_standby_names, without *.");
 }
 
-static int give_way(struct pg *pg, struct err *err)
-{
-    static const char end_blockers[] =
-        "SELECT count(pg_terminate_backend(reader)) FROM (SELECT DISTINCT"
-        " unnest(pg_blocking_pids(pid)) reader FROM pg_locks"
-        " WHERE NOT granted AND pid <> ALL ($1::int[]) OFFSET 0) blockers"
-        " WHERE reader = ANY ($1::int[])";
-    struct buf readers = {0};
-    PGresult *result = NULL;
-    bool any = pg_reader_pids(&readers);
-    if (any)
-        result = pg_query(pg, err, end_blockers, buf_str(&readers), NULL);
-    if (result && pg_int(result, 0, 0) > 0)
-        log_info("gave way to a session that was waiting for one of pgbq's locks");
-    PQclear(result);
-    buf_free(&readers);
-    return any && result == NULL ? -1 : 0;
-}
-
 static int send_pulse(struct pipeline *pipeline, struct pg *pg, struct err *err)
 {
     struct slot slot;
@@ -87,7 +68,7 @@ int guard_watch(struct task *task, struct pg *pg, struct err *err)
             if (send_pulse(task->pipeline, pg, err) != 0)
                 return -1;
         }
-        if (give_way(pg, err) != 0)
+        if (pg_give_way(pg, err) != 0)
             return -1;
         /* The server speaks unasked only to say that it is closing the connection. */
         int spoke = cancel_poll(pg->cancel, PQsocket(pg->conn), POLLIN, WATCH_INTERVAL, err);

@@ -7,6 +7,7 @@
 #include "postgres/publication.h"
 #include "postgres/quote.h"
 #include "postgres/slot.h"
+#include "postgres/wal.h"
 #include "record/charset.h"
 #include "state/gap.h"
 
@@ -242,11 +243,31 @@ static int check_streaming(struct preflight *preflight, struct err *err)
     return 0;
 }
 
+/* A scheduled run needs no slot, but orders its rows by the position in the WAL. */
+static void check_positions(struct preflight *preflight)
+{
+    struct moment now;
+    struct err err;
+    if (!preflight->provider->withholds_positions ||
+        wal_now(&preflight->preview.pg, &now, &err) == 0 || err.kind == ERR_TRANSIENT)
+        return;
+    struct finding *finding = findings_add(
+        &preflight->findings, SEVERITY_ERROR,
+        "%s does not tell its position in the WAL, which a scheduled capture needs too: %s",
+        preflight->provider->name, err.message);
+    finding_fix(finding, "%s%s",
+                preflight->preview.server.standby ? "Point \"source\" at the writer. " : "",
+                preflight->provider->logical);
+}
+
 int preflight_server(struct preflight *preflight, struct err *err)
 {
     struct pg *pg = &preflight->preview.pg;
     check_encoding(preflight);
-    return publication_needed(pg->settings) ? check_streaming(preflight, err) : 0;
+    if (publication_needed(pg->settings))
+        return check_streaming(preflight, err);
+    check_positions(preflight);
+    return 0;
 }
 
 static void ask_for_slot(struct preflight *preflight, const char *name)

@@ -249,7 +249,9 @@ static void check_partition_values(struct preflight *preflight, const struct pla
         "table %s: \"partition_by\" column \"%s\" %s values more than ten years back or one ahead, "
         "which BigQuery does not take in a stream; %s",
         plan->title, column->source,
-        rc == 0 ? "has" : "could not be read within " SCAN_PATIENCE ", and may have",
+        rc == 0                         ? "has"
+        : pg_failed_with(&err, "57014") ? "could not be read within " SCAN_PATIENCE ", and may have"
+                                        : "could not be read now, and may have",
         in_key ? "as it is in the key, those rows would go to " REJECTED_TABLE
                : "those cells would be NULL, with the value in " COLUMN_RESCUED);
     finding_fix(finding, "Put the column in \"cluster_by\" instead, or leave those rows out with "

@@ -30,6 +30,7 @@ void preview_free(struct preview *preview)
         bq_rest_free(preview->rest);
     if (preview->credentials)
         credentials_free(preview->credentials);
+    lookout_stop(preview->lookout);
     pg_close(&preview->pg);
     pg_server_free(&preview->server);
 }
@@ -39,9 +40,11 @@ int preview_connect(struct preview *preview, struct err *err)
     preview->pg.timeout = preview->settings->source_timeout;
     int rc = pg_describe_server(&preview->pg, &preview->server, err);
     preview->pg.timeout = 0;
-    if (rc == 0)
-        preview->pg.server = &preview->server;
-    return rc;
+    if (rc != 0)
+        return -1;
+    preview->pg.server = &preview->server;
+    preview->lookout = lookout_give_way(&preview->pg);
+    return 0;
 }
 
 int preview_sign_in(struct preview *preview, struct err *err)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "bigquery/credentials.h"
+#include "inspect/lookout.h"
 #include "postgres/survey.h"
 #include "state/store.h"
 
@@ -22,6 +23,7 @@ struct preview {
     struct settings *settings;
     const struct cancel *cancel;
     struct pg pg; /* a PG_READER */
+    struct lookout *lookout;
     struct pg_server server;
     struct credentials *credentials;
     struct bq_rest *rest;

@@ -24,6 +24,7 @@ static const struct provider providers[] = {
      .settings_place = "in a custom DB cluster parameter group",
      .logical = "Set rds.logical_replication to 1 in a custom DB cluster parameter group, and "
                 "reboot the writer.",
+     .withholds_positions = true,
      .replication_role = "rds_replication",
      .replication_advice = "As a member of rds_superuser, run:",
      .direct = RDS_DIRECT},

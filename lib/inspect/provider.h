@@ -12,6 +12,7 @@ struct provider {
     const char *replication_role;   /* granted in place of the REPLICATION attribute */
     const char *replication_advice; /* who may give it */
     bool withholds_replication;     /* no statement gives it */
+    bool withholds_positions;       /* no WAL position on a reader, or below wal_level logical */
     const char *direct;             /* where the direct address is */
 };
 

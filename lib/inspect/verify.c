@@ -7,7 +7,6 @@
 
 #include "base/units.h"
 #include "inspect/verify_round.h"
-#include "inspect/verify_source.h"
 #include "postgres/quote.h"
 #include "postgres/wal.h"
 
@@ -236,11 +235,8 @@ static int run_round(struct inquiry *inquiry, struct err *err)
         rc = choose_tasks(inquiry, &round.preview, err);
     if (rc == 0)
         rc = pending_open(&round.pending, &round.preview, err);
-    if (rc == 0) {
-        struct lookout *lookout = lookout_start(&round.preview.pg);
+    if (rc == 0)
         play(&round);
-        lookout_stop(lookout);
-    }
     VEC_EACH(comparison, round.comparisons) {
         comparison_free(*comparison);
         free(*comparison);

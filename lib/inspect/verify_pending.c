@@ -8,6 +8,39 @@
 #include "postgres/wal.h"
 #include "record/charset.h"
 
+static void drop_copy(struct pending *pending)
+{
+    /* It would go with the connection, but perhaps not before the next copy needs its place. */
+    struct err ignored;
+    if (pending->copy && pending->pg.conn)
+        PQclear(pg_query(&pending->pg, &ignored, "SELECT pg_drop_replication_slot($1)",
+                         pending->copy, NULL));
+    str_set(&pending->copy, NULL);
+}
+
+/* Bounds the WAL that only the copy holds. Asking also shows the server that pgbq is not frozen. */
+static bool keep_copy(void *context)
+{
+    struct pending *pending = context;
+    const struct settings *settings = pending->pg.settings;
+    PGresult *behind = pg_query(&pending->pg, &pending->failure,
+                                "SELECT max(confirmed_flush_lsn) - min(confirmed_flush_lsn)"
+                                " FROM pg_replication_slots WHERE slot_name IN ($1, $2)",
+                                pending->copy, slot_name(settings), NULL);
+    if (behind && pg_int(behind, 0, 0) > settings->max_retained_wal)
+        err_set(&pending->failure, ERR_FAILED, "it came to hold more than max_retained_wal");
+    PQclear(behind);
+    if (pending->failure.kind != ERR_NONE)
+        drop_copy(pending);
+    return pending->copy != NULL;
+}
+
+static void dismiss_keeper(struct pending *pending)
+{
+    lookout_stop(pending->keeper);
+    pending->keeper = NULL;
+}
+
 int pending_open(struct pending *pending, struct preview *preview, struct err *err)
 {
     const struct header *header = &preview->state.header;
@@ -24,28 +57,29 @@ int pending_open(struct pending *pending, struct preview *preview, struct err *e
         return -1;
     if (!slot.exists || !slot.usable || slot.lost)
         return 0;
+    pending->flowing = slot.holder != 0;
+    if (slot_sql_limit_session(&pending->pg, &pending->failure) != 0)
+        return 0;
     PGresult *copy = pg_query(&pending->pg, &pending->failure,
                               "SELECT lsn, slot_name FROM pg_copy_logical_replication_slot($1,"
                               " ('pgbq_verify_' || pg_backend_pid())::name, true)",
                               header->slot, NULL);
-    pending->copy = copy ? str_dup(pg_text(copy, 0, 1)) : NULL;
-    pending->flowing = slot.holder != 0;
-    if (copy && pg_lsn(copy, 0, 0) > pending->from) {
+    if (copy == NULL)
+        return 0;
+    pending->copy = str_dup(pg_text(copy, 0, 1));
+    if (pg_lsn(copy, 0, 0) > pending->from) {
         pending->from = pg_lsn(copy, 0, 0);
         pending->delivered_at = clock_wall();
     }
     PQclear(copy);
+    pending->keeper = lookout_start(preview->settings, keep_copy, pending);
     return 0;
 }
 
 void pending_close(struct pending *pending)
 {
-    /* It would go with the connection, but perhaps not before the next copy needs its place. */
-    struct err ignored;
-    if (pending->copy && pending->pg.conn)
-        PQclear(pg_query(&pending->pg, &ignored, "SELECT pg_drop_replication_slot($1)",
-                         pending->copy, NULL));
-    str_set(&pending->copy, NULL);
+    dismiss_keeper(pending);
+    drop_copy(pending);
     pg_close(&pending->pg);
 }
 
@@ -232,6 +266,7 @@ int pending_mark(struct pending *pending, struct comparison *const *comparisons,
             needed = true;
         }
     }
+    dismiss_keeper(pending);
     int rc = 0;
     if (needed && pending->copy) {
         marking.charset = charset_open(pending->pg.server->encoding);

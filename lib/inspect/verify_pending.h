@@ -4,15 +4,17 @@
  * So a difference in a key that none of them has is real, however far behind the daemon is. */
 #pragma once
 
+#include "inspect/lookout.h"
 #include "inspect/verify_table.h"
 
 struct pending {
     struct pg pg;
-    uint64_t from;        /* BigQuery had every commit before this... */
-    int64_t delivered_at; /* ...by this wall time */
-    char *copy;           /* its name, or NULL */
-    bool flowing;         /* a daemon is reading the slot */
-    struct err failure;   /* unless its kind is ERR_NONE, why the slot could not be copied */
+    uint64_t from;          /* BigQuery had every commit before this... */
+    int64_t delivered_at;   /* ...by this wall time */
+    char *copy;             /* its name, or NULL */
+    bool flowing;           /* a daemon is reading the slot */
+    struct err failure;     /* unless its kind is ERR_NONE, why there is no copy */
+    struct lookout *keeper; /* while it runs, pg, copy and failure are its own */
 };
 
 /* A slot that is lost or gone will deliver nothing more, and is not copied. */

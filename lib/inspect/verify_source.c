@@ -1,7 +1,5 @@
 #include "inspect/verify_source.h"
 
-#include <pthread.h>
-
 #include "base/clock.h"
 #include "postgres/catalog.h"
 #include "postgres/copy_text.h"
@@ -9,7 +7,6 @@
 #include "postgres/select.h"
 
 #define PAGE_BYTES 8192
-#define LOOKOUT_INTERVAL (250 * MILLISECOND)
 
 struct reading {
     struct pg *pg;
@@ -115,53 +112,4 @@ int verify_source_read(struct pg *reader, const struct plan *plan, const char *e
     free(reading.places.items);
     free(reading.row.cells);
     return rc;
-}
-
-struct lookout {
-    pthread_t thread;
-    struct cancel stop;
-    struct pg pg;
-};
-
-static void *look_out(void *argument)
-{
-    static const char give_way[] =
-        "SELECT pg_terminate_backend(reader) FROM unnest($1::int[]) reader WHERE EXISTS ("
-        " SELECT FROM pg_locks WHERE NOT granted AND reader = ANY (pg_blocking_pids(pid)))";
-    struct lookout *lookout = argument;
-    struct err err;
-    while (cancel_sleep(&lookout->stop, LOOKOUT_INTERVAL, &err) == 0) {
-        struct buf readers = {0};
-        if (pg_reader_pids(&readers)) {
-            PGresult *result = pg_query(&lookout->pg, &err, give_way, buf_str(&readers), NULL);
-            if (result == NULL && err.kind != ERR_CANCELLED)
-                log_warning("could not look for sessions that wait for verify: %s", err.message);
-            PQclear(result);
-        }
-        buf_free(&readers);
-    }
-    return NULL;
-}
-
-struct lookout *lookout_start(const struct pg *like)
-{
-    struct lookout *lookout = MEM_NEW(struct lookout);
-    cancel_init(&lookout->stop);
-    lookout->pg = (struct pg){.settings = like->settings,
-                              .server = like->server,
-                              .cancel = &lookout->stop,
-                              .purpose = PG_CONTROL,
-                              .timeout = like->settings->source_timeout};
-    if (pthread_create(&lookout->thread, NULL, look_out, lookout) != 0)
-        abort();
-    return lookout;
-}
-
-void lookout_stop(struct lookout *lookout)
-{
-    cancel_request(&lookout->stop);
-    pthread_join(lookout->thread, NULL);
-    pg_close(&lookout->pg);
-    cancel_close(&lookout->stop);
-    free(lookout);
 }

@@ -14,8 +14,3 @@ typedef void verify_row_fn(void *context, const struct change *row, const struct
  * way, or the table was rewritten. */
 int verify_source_read(struct pg *reader, const struct plan *plan, const char *extra,
                        verify_row_fn *on_row, void *context, struct err *err);
-
-/* A thread that ends this process's readers when another session waits for them. */
-struct lookout;
-struct lookout *lookout_start(const struct pg *like);
-void lookout_stop(struct lookout *lookout);

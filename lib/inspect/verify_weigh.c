@@ -168,6 +168,10 @@ void task_weigh(struct round *round, struct task *task, const struct err *unread
     } else if (!stands || comparison->upheaval) {
         set_back(round->inquiry, task, stands ? comparison->upheaval : "it kept being altered");
     } else if (unread && plan_streams(comparison->table->plan)) {
+        /* Unlike a lack of slots, a session that was ended is worth another try. */
+        if (unread->kind == ERR_TRANSIENT && !pg_failed_with(unread, "53") &&
+            ++task->setbacks < MOST_SETBACKS)
+            return;
         task->outcome.doubt = str_printf(
             "a copy of the slot could not be read for changes on their way: %s", unread->message);
         record(round, task, &tally);

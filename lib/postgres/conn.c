@@ -8,7 +8,9 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/log.h"
 #include "postgres/dial.h"
+#include "postgres/quote.h"
 #include "record/position.h"
 
 enum {
@@ -56,16 +58,34 @@ static void set_reader(const PGconn *conn, int pid)
     pthread_mutex_unlock(&readers.lock);
 }
 
-bool pg_reader_pids(struct buf *array)
+/* A decoder takes no lock on a user's table, but a concurrent index build waits for its snapshot.
+ */
+static bool gives_way(const struct pg *pg)
 {
+    return pg->purpose == PG_READER || pg->purpose == PG_DECODER;
+}
+
+int pg_give_way(struct pg *pg, struct err *err)
+{
+    static const char end_blockers[] =
+        "SELECT count(pg_terminate_backend(reader)) FROM (SELECT DISTINCT"
+        " unnest(pg_blocking_pids(pid)) reader FROM pg_locks"
+        " WHERE NOT granted AND pid <> ALL ($1::int[]) OFFSET 0) blockers"
+        " WHERE reader = ANY ($1::int[])";
+    struct buf pids = {0};
     pthread_mutex_lock(&readers.lock);
-    bool any = readers.open.count > 0;
-    buf_add_char(array, '{');
     VEC_EACH(reader, readers.open)
-        buf_printf(array, reader == readers.open.items ? "%d" : ",%d", reader->pid);
-    buf_add_char(array, '}');
+        array_add_oid(&pids, (uint32_t)reader->pid);
     pthread_mutex_unlock(&readers.lock);
-    return any;
+    if (pids.len == 0)
+        return 0;
+    PGresult *result = pg_query(pg, err, end_blockers, array_text(&pids), NULL);
+    if (result && pg_int(result, 0, 0) > 0)
+        log_info("gave way to a session that was waiting for one of pgbq's locks");
+    int rc = result ? 0 : -1;
+    PQclear(result);
+    buf_free(&pids);
+    return rc;
 }
 
 static enum err_kind kind_of(const char *sqlstate)
@@ -104,7 +124,7 @@ int pg_fail(PGconn *conn, const PGresult *result, struct err *err)
 
 void pg_close(struct pg *pg)
 {
-    if (pg->conn && pg->purpose == PG_READER)
+    if (pg->conn && gives_way(pg))
         set_reader(pg->conn, 0);
     PQfinish(pg->conn);
     pg->conn = NULL;
@@ -196,7 +216,7 @@ static int prepare_session(struct pg *pg, struct err *err)
     buf_free(&sql);
     if (result == NULL)
         return -1;
-    if (pg->purpose == PG_READER)
+    if (gives_way(pg))
         set_reader(pg->conn, (int)pg_int(result, 0, 1));
     bool same = pg->server == NULL || str_equal(pg_text(result, 0, 0), pg->server->started_at);
     PQclear(result);

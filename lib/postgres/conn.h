@@ -34,7 +34,7 @@ enum pg_purpose {
     PG_CONTROL,     /* holds no lock on a user's table */
     PG_READER,      /* may hold one, and is ended if it blocks anyone */
     PG_REPLICATION, /* speaks the replication protocol */
-    PG_DECODER,     /* reads changes through SQL */
+    PG_DECODER,     /* reads changes through SQL, and is ended likewise */
 };
 
 /* Fill in the first four; the connection is made on first use, and again after it is lost. */
@@ -72,8 +72,8 @@ static inline bool pg_failed_with(const struct err *err, const char *sqlstate_pr
     return str_starts_with(err->sqlstate, sqlstate_prefix);
 }
 
-/* The backends of this process's PG_READER connections, as an array literal. False if none. */
-bool pg_reader_pids(struct buf *array);
+/* Ends those of this process's readers and decoders that another session is waiting for. */
+int pg_give_way(struct pg *pg, struct err *err);
 
 /* NULL for NULL. */
 const char *pg_text(const PGresult *result, int row, int column);

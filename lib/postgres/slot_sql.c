@@ -21,8 +21,7 @@ static char *copy_name(const struct pg *pg)
     return str_printf("%s" SUFFIX "%d", pg->settings->name, PQbackendPID(pg->conn));
 }
 
-/* The server ends the session, and frees the copy, if pgbq stops asking or stops reading. */
-static int limit_session(struct pg *pg, struct err *err)
+int slot_sql_limit_session(struct pg *pg, struct err *err)
 {
     int64_t timeout = pg->settings->source_timeout / MILLISECOND;
     char *sql =
@@ -53,7 +52,7 @@ static int make_copy(struct pg *pg, const char *name, uint64_t from, struct err 
 
 int slot_sql_open(struct pg *pg, uint64_t from, struct err *err)
 {
-    if (limit_session(pg, err) != 0)
+    if (slot_sql_limit_session(pg, err) != 0)
         return -1;
     char *name = copy_name(pg);
     int rc = make_copy(pg, name, from, err);

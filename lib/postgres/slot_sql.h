@@ -27,3 +27,6 @@ int slot_sql_read_named(struct pg *pg, const char *name, uint64_t upto, slot_mes
 /* For the holder of the pipeline's lock: ends the sessions that still have a copy, such as a frozen
  * instance's, as far as this role may. */
 void slot_sql_evict(struct pg *pg);
+
+/* The server ends the session, and frees its copy, if pgbq stops asking or stops reading. */
+int slot_sql_limit_session(struct pg *pg, struct err *err);

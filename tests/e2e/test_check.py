@@ -96,6 +96,16 @@ def test_fixes_fit_the_provider(db, pgbq):
         assert (f'"{role}" REPLICATION' in report) == (name not in ("Neon", "RDS", "Aurora"))
 
 
+def test_a_schedule_on_aurora_is_told_what_it_needs(db, pgbq):
+    db.sql(TABLE)
+    pgbq.configure(capture="full")
+    db.admin("create function pg_catalog.aurora_version() returns int return 1")
+    check(pgbq)
+    db.admin("revoke execute on function pg_current_wal_insert_lsn from public")
+    assert "Set rds.logical_replication to 1" in check(pgbq, 1)
+    assert "Set rds.logical_replication to 1" in pgbq.command("run", "--once", expect=78).log
+
+
 @pytest.mark.cluster(max_replication_slots="3", max_wal_senders="2")
 def test_three_slots_are_asked_for_and_a_log_must_have_two(db, pgbq):
     db.sql(TABLE)
@@ -345,6 +355,17 @@ def test_partition_values_are_held_against_the_window(db, pgbq, key, day, status
     pgbq.override("t", partition_by="day")
     report = check(pgbq, status)
     assert outcome in report if outcome else "ten years" not in report
+
+
+def test_its_scan_gives_way_to_ddl(db, pgbq):
+    db.sql("create table t(id int primary key, day date); insert into t values (1, current_date)")
+    pgbq.override("t", partition_by="day", where="pg_sleep(300 * id) is not null")
+    process = pgbq.spawn("check")
+    pgbq.wait(lambda: db.sql("select pid from pg_stat_activity where wait_event = 'PgSleep'"
+                             " and datname = current_database()"), "the scan to begin")
+    db.sql("set local lock_timeout = '4s'; alter table t add c int")
+    process.wait(0)
+    assert "could not be read now" in " ".join(process.stdout.split())
 
 
 # BigQuery

@@ -362,6 +362,45 @@ def test_it_gives_way_to_ddl(db, pgbq):
     assert verdicts(process.stdout) == {"slow": "equal"}
 
 
+def slot_copies(db):
+    return db.sql("select from pg_replication_slots where slot_name like 'pgbq_verify%'"
+                  " and database = current_database()")
+
+
+@contextlib.contextmanager
+def verify_held_up(db, pgbq):
+    """A verify that has copied the slot, and whose read of the source waits for the block."""
+    db.sql(f"{TABLE}; create table pause(seconds int); insert into pause values (0);"
+           "create view slow as select 1 as id from pause, pg_sleep(seconds)")
+    pgbq.configure(tables=["public.slow", "public.t"])
+    pgbq.override("slow", schedule="1d")
+    pgbq.start()
+    pgbq.sync("slow", "t")
+    db.sql("update pause set seconds = 300")
+    process = pgbq.spawn("verify")
+    pgbq.wait(lambda: db.sql("select pid from pg_stat_activity where wait_event = 'PgSleep'"
+                             " and datname = current_database()"), "the read to begin")
+    assert slot_copies(db)
+    yield process
+    db.sql("alter table pause add c int; update pause set seconds = 0")
+    process.wait(0)
+    assert verdicts(process.stdout)["slow"] == "equal"
+
+
+@pytest.mark.cluster()
+def test_a_long_read_holds_no_more_wal_than_allowed(db, pgbq):
+    pgbq.configure(max_retained_wal="1MiB")
+    with verify_held_up(db, pgbq):
+        db.sql("create table other as select generate_series(1, 50000)")
+        pgbq.wait(lambda: not slot_copies(db), "the copy of the slot to go")
+
+
+def test_when_suspended_it_holds_no_wal(db, pgbq):
+    pgbq.configure(source_timeout="2s")
+    with verify_held_up(db, pgbq) as process, process.frozen():
+        pgbq.wait(lambda: not slot_copies(db), "the copy of the slot to go")
+
+
 def test_what_stops_it_is_named(db, pgbq):
     db.sql(TABLE)
     assert "never run" in pgbq.fails("verify")

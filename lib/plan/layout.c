@@ -108,7 +108,7 @@ static void judge_uniqueness(struct draft *draft)
         return;
     VEC_EACH(now, draft->source->parts) {
         const struct plan_part *before = plan_part_find(draft->previous, now->oid);
-        if (before == NULL || before->key_indexes == now->key_indexes ||
+        if (before == NULL || before->key_indexes == 0 || before->key_indexes == now->key_indexes ||
             (now->parent != 0 && !plan->key_per_part))
             continue;
         /* An identity that is the key, and was never set to another, lets no such update by. And

@@ -7,7 +7,8 @@
 static const char header_1[] =
     "{\"system\":\"7300000000000000001\",\"database\":\"16384\",\"timeline\":2,"
     "\"survives_failover\":true,\"era\":1,\"slot\":\"pgbq\",\"stored\":{\"lsn\":16777216,"
-    "\"time\":1700000000000000},\"horizon\":\"750\",\"gap\":\"why\",\"format\":1}";
+    "\"time\":1700000000000000},\"horizon\":\"750\",\"surveyed_at\":5,\"gap\":\"why\",\"format\":"
+    "1}";
 
 static const char entry_1[] =
     "{\"id\":7,\"schema\":\"public\",\"table\":\"t\",\"dropped\":true,\"former_oid\":16400,"
@@ -27,6 +28,7 @@ static const char entry_1[] =
     "\"done\":true}],\"committing\":[\"streams/p\"]},"
     "\"copied_at\":\"0001/0000000001000000/0000000000000002/00000000\","
     "\"rebuilt_at\":\"0001/0000000001000000/0000000000000002/00000000\",\"had_rows\":true,"
+    "\"refreshed_at\":\"0001/0000000001000000/0000000000000002/00000000\","
     "\"sweep_before\":13,\"doubted_xid\":751,\"doubted_until\":14,\"truncate_xid\":752,"
     "\"stream\":\"streams/c\",\"offset\":42,"
     "\"mark\":{\"position\":\"0001/0000000001000000/0000000000000002/00000000\","
@@ -46,9 +48,11 @@ static const char plan_1[] =
     "\"physical\":\"id\",\"conversion\":\"text:STRING\",\"treatment\":\"hashed\","
     "\"retired\":true,\"computed\":true,\"toastable\":true,\"attnum\":1,\"type_oid\":25,"
     "\"typmod\":-1,\"version\":753,\"spelling\":35,\"expression\":36,\"former\":[{\"name\":\"n\","
-    "\"type_oid\":1043,\"typmod\":14,\"until\":37}]}],\"parts\":[{\"oid\":16401,"
+    "\"type_oid\":1043,\"typmod\":14,\"until\":37}],\"since\":42,\"veiled\":true}],\"parts\":[{"
+    "\"oid\":16401,"
     "\"filenode\":16402,\"membership\":38,\"leaf\":true,\"attachment\":39,\"empty\":true,"
-    "\"since\":41,\"until\":40,\"key\":[0]}]}";
+    "\"since\":41,\"until\":40,\"key\":[0],\"key_indexes\":43,\"version\":754,\"joined_by\":755,"
+    "\"arrival\":\"with_changes\"}],\"veils_deletes\":true}";
 
 static struct err err;
 

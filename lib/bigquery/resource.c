@@ -138,6 +138,28 @@ int resource_keep(struct bq_rest *rest, json_t **table, struct err *err)
     return rc;
 }
 
+/* An earlier release may have made it, with fewer columns or another query. */
+static int bring_up_to_date(struct bq_rest *rest, json_t **existing, const json_t *wanted,
+                            struct err *err)
+{
+    json_t *patch = json_object(), *field;
+    json_t *schema = json_deep_copy(json_object_get(*existing, "schema"));
+    size_t index;
+    json_array_foreach(json_object_get(json_object_get(wanted, "schema"), "fields"), index, field) {
+        if (rest_field(*existing, rest_text(field, "name", NULL)))
+            continue;
+        json_array_append(json_object_get(schema, "fields"), field);
+        json_object_set(patch, "schema", schema);
+    }
+    if (!str_equal(rest_text(*existing, "view", "query", NULL),
+                   rest_text(wanted, "view", "query", NULL)))
+        json_object_set(patch, "view", json_object_get(wanted, "view"));
+    int rc = json_object_size(patch) > 0 ? resource_amend(rest, existing, patch, err) : 0;
+    json_decref(schema);
+    json_decref(patch);
+    return rc;
+}
+
 int resource_ensure_shared(struct bq_rest *rest, const struct settings *settings,
                            const char *dataset, const char *name, json_t *table, json_t **found,
                            struct err *err)
@@ -161,6 +183,8 @@ int resource_ensure_shared(struct bq_rest *rest, const struct settings *settings
         return err_hint(err, "Rename that table, or choose another \"dataset\".");
     }
     rc = resource_keep(rest, &existing, err);
+    if (rc == 0)
+        rc = bring_up_to_date(rest, &existing, table, err);
     if (rc == 0 && found)
         *found = existing;
     else

@@ -15,7 +15,7 @@ int resource_patch(struct bq_rest *rest, json_t **table, const json_t *patch, st
 int resource_amend(struct bq_rest *rest, json_t **table, const json_t *patch, struct err *err);
 /* Lifts any expiry, such as a dataset's default, which would delete it under pgbq's feet. */
 int resource_keep(struct bq_rest *rest, json_t **table, struct err *err);
-/* For a table or view that all pipelines share: creates it unless it is there. */
+/* For a table or view that all pipelines share: creates it, or adds what it lacks. */
 int resource_ensure_shared(struct bq_rest *rest, const struct settings *settings,
                            const char *dataset, const char *name, json_t *table, json_t **found,
                            struct err *err);

@@ -287,7 +287,7 @@ static void add_row(struct encoder *encoder, struct attempt *attempt)
             encoder_derive_key(encoder, plan, change, key);
             wire_add_bytes(out, FIELD_KEY, (struct span){key, DERIVED_KEY_LEN});
         }
-        if (change->op != OP_DELETE || !plan->veils_deletes)
+        if (!change->unscreened || !plan->veils_deletes)
             add_cells(encoder, attempt);
     }
     if (attempt->rescued)

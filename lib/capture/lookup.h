@@ -16,6 +16,7 @@ struct held_change {
     bool asks;  /* else it only waits its turn */
     bool probe; /* an update's old row: only whether it passed the filter matters */
     bool answered;
+    bool blind; /* without the source, which could not be asked */
     bool found; /* false if it lacks a value, and its row is gone */
     bool passes;
     char *answer;

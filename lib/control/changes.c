@@ -9,10 +9,7 @@ static void spread(struct cell *cells, const struct plan *plan, const struct bin
     memset(cells, 0, plan->columns.count * sizeof *cells);
     for (size_t i = 0; i < tuple->count; i++)
         cells[binding->targets[i]] = tuple->cells[i];
-    if (binding->fault != BINDING_NAMES_MOVED || !plan_is_protective(plan))
-        return;
-    /* Any of these values might be a withheld column's. */
-    for (size_t i = 0; i < plan->columns.count; i++)
+    for (size_t i = 0; binding->may_expose && i < plan->columns.count; i++)
         if (!key_contains(&plan->key, i))
             cells[i] = (struct cell){0};
 }
@@ -56,6 +53,7 @@ static void write_update(struct table *table, const struct message *message, str
     old.cells = row->old;
     if (plan->identity == IDENTITY_ROW || key_changed(plan, change.part, row)) {
         old.position.index += 1;
+        old.unscreened = plan->options->where && !whole;
         lookups_write(table, &old, whole, false);
         change.op = OP_INSERT;
         change.position.index += 2;
@@ -86,22 +84,29 @@ void changes_from_row(struct table *table, const struct binding *binding,
     change.op = message->op;
     change.part = message->oid;
     change.cells = message->op == OP_DELETE ? space->old : space->new;
-    if (message->op == OP_UPDATE && message->old.present)
+    if (message->op == OP_UPDATE && message->old.present) {
         write_update(table, message, change, space);
-    else if (message->op == OP_DELETE)
-        lookups_write(table, &change,
-                      plan->options->where && screen_old_row(plan, message, space->old), false);
-    else
+    } else if (message->op == OP_DELETE) {
+        bool whole = plan->options->where && screen_old_row(plan, message, space->old);
+        change.unscreened = plan->options->where && !whole;
+        lookups_write(table, &change, whole, false);
+    } else {
         lookups_write(table, &change, true, false);
+    }
 }
 
-static bool is_label(const struct source_base *base, const struct cell *cell)
+static bool is_label(const void *type, struct span text)
 {
-    uint64_t hash = hash_span(cell_span(cell));
-    VEC_EACH(label, base->labels)
+    uint64_t hash = hash_span(text);
+    VEC_EACH(label, ((const struct source_base *)type)->labels)
         if (*label == hash)
             return true;
     return false;
+}
+
+static bool has_known_labels(const struct source_base *type, struct span text)
+{
+    return type->is_array ? array_all(text, type->delimiter, is_label, type) : is_label(type, text);
 }
 
 const struct plan_column *changes_find_strange_label(const struct plan *plan,
@@ -111,7 +116,7 @@ const struct plan_column *changes_find_strange_label(const struct plan *plan,
     for (size_t i = 0; message->new.present &&i < message->new.count; i++) {
         const struct plan_column *column = &plan->columns.items[binding->targets[i]];
         const struct cell *cell = &message->new.cells[i];
-        if (column->labels && cell->data && !is_label(column->labels, cell))
+        if (column->labels && cell->data && !has_known_labels(column->labels, cell_span(cell)))
             return column;
     }
     return NULL;

@@ -165,8 +165,9 @@ static void add_reset(struct copy *copy)
     struct table *table = copy->table;
     struct batch *list = NULL;
     struct batch *batch = batch_with_room(&list, table_format(table), &table->pipeline->budget);
-    struct change reset = {OP_RESET, copy_next_position(copy), table->entry.copy.time, 0, 0, NULL,
-                           NULL};
+    struct change reset = {.op = OP_RESET,
+                           .position = copy_next_position(copy),
+                           .committed_at = table->entry.copy.time};
     encoder_add(table->pipeline->encoder, &reset,
                 &(struct encoding_target){.format = batch->format, .rows = &batch->rows});
     batch_grew(batch);

@@ -45,13 +45,35 @@ bool lookups_are_empty(const struct table *table)
     return table->lookups == NULL || table->lookups->claim == NULL;
 }
 
+/* For a change that may or may not meet `where`, and cannot be sent as if it did. */
+static void give_up(struct table *table, struct row_format *format, const struct change *change,
+                    struct progress claimed)
+{
+    struct change bare = {change->op, change->position, .committed_at = change->committed_at};
+    if (table->entry.dropped)
+        table_write(table, format, &bare, claimed,
+                    "its table was gone before \"where\" could be asked of it");
+    else
+        table_mend(table, COPY_REBUILD, &change->position,
+                   "\"where\" could not be asked of a change");
+}
+
+static void pass_on(struct table *table, struct row_format *format, const struct change *change,
+                    struct progress claimed)
+{
+    if (change->unscreened && plan_needs_veil(format->plan) && !format->plan->veils_deletes)
+        give_up(table, format, change, claimed);
+    else
+        table_write(table, format, change, claimed, NULL);
+}
+
 void lookups_write(struct table *table, const struct change *change, bool whole_row, bool probe)
 {
     struct pipeline *pipeline = table->pipeline;
     const struct plan *plan = table->entry.plan;
     bool asks = lookup_needed(plan, change, whole_row);
     if (!asks && (plan->storage == STORAGE_CDC || lookups_are_empty(table))) {
-        table_write(table, table_format(table), change, pipeline->read, NULL);
+        pass_on(table, table_format(table), change, pipeline->read);
         return;
     }
     if (table->lookups == NULL) {
@@ -78,11 +100,15 @@ static void deliver(struct table *table, struct held_change *held)
     struct lookups *self = table->lookups;
     const struct plan *plan = held->format->plan;
     struct change *change = &held->change;
-    bool was_outside = self->probed && !self->old_row_passed;
+    bool screened = self->probed, was_outside = screened && !self->old_row_passed;
     self->probed = held->probe;
     self->old_row_passed = held->passes;
     if (held->probe)
         return;
+    if (held->blind && plan->options->where) {
+        give_up(table, held->format, change, held->claimed);
+        return;
+    }
     /* A row that is gone is settled by a later change, unless none will come. */
     if (held->passes && !held->found && plan->storage == STORAGE_CDC) {
         if (table->entry.dropped || plan_keeps_removed(plan))
@@ -95,13 +121,14 @@ static void deliver(struct table *table, struct held_change *held)
     if (!held->passes) {
         /* It leaves the filter, so its new values must not leave the source. */
         change->op = OP_DELETE;
+        change->unscreened = !screened;
         for (size_t i = 0; i < plan->columns.count; i++)
             if (!key_contains(plan_key(plan, change->part), i))
                 change->cells[i] = (struct cell){0};
     } else if (was_outside) {
         change->op = OP_INSERT;
     }
-    table_write(table, held->format, change, held->claimed, NULL);
+    pass_on(table, held->format, change, held->claimed);
 }
 
 /* Delivers what is ready at the head of the queue. */
@@ -127,12 +154,10 @@ static void answer_blindly(struct held_change *list)
 {
     struct held_change *held;
     DL_FOREACH(list, held) {
-        const struct plan *plan = held->format->plan;
         if (!held->asks || held->answered)
             continue;
-        held->answered = true;
+        held->answered = held->blind = true;
         held->found = false;
-        held->probe |= plan->options->where != NULL;
     }
 }
 
@@ -161,10 +186,11 @@ static bool note_failure(struct table *table, struct lookup_task *task)
         /* What it did read may never have been flushed, if the source has just crashed. */
         return task->fetched == 0;
     }
-    /* Most likely a migration has overtaken the plan. */
+    /* Even if the guard has not seen it, most likely a migration has overtaken the plan. */
     const struct position *last = &task->list->prev->change.position;
-    self->refused = !self->refused && !table_recopies(table, COPY_REBUILD, last);
-    if (self->refused) {
+    bool overtaken = err->kind == ERR_CONFLICT;
+    self->refused = !overtaken && !self->refused && !table_recopies(table, COPY_REBUILD, last);
+    if (overtaken || self->refused) {
         log_debug("%s", err->message);
         table->rereads = true;
         table->awaited_survey = survey_soon(table->pipeline, 0);

@@ -12,27 +12,48 @@ static bool is_partitioned_log(const struct entry *entry)
            plan_is_partitioned(entry->plan) && entry->born;
 }
 
+/* A RESET would put the rows that an archive keeps out of sight. */
+static bool may_reset(const struct table *table)
+{
+    if (table->entry.plan->options->keep_partition_drop)
+        log_warning(
+            "table %s may lack the rows of a partition that came and went between two polls",
+            table->title);
+    return !table->entry.plan->options->keep_partition_drop;
+}
+
+static bool has_its_columns(const struct plan *plan, const struct relation *relation,
+                            uint64_t commit)
+{
+    struct binding binding = {0};
+    binding_make(&binding, plan, relation, commit);
+    bool has_all = binding.fault == BINDING_SOUND;
+    VEC_EACH(column, plan->columns) {
+        bool sent = column->retired || column->since == 0 || commit < column->since;
+        for (size_t i = 0; has_all && i < relation->columns.count; i++)
+            sent |= &plan->columns.items[binding.targets[i]] == column;
+        has_all &= sent;
+    }
+    free(binding.targets);
+    return has_all;
+}
+
 void partitions_mourn_dropped(struct pipeline *pipeline, const struct relation *relation,
                               const struct position *at)
 {
-    struct binding binding = {0};
     VEC_EACH(table, pipeline->tables) {
         const struct entry *entry = &(*table)->entry;
-        if (!is_partitioned_log(entry))
-            continue;
-        binding_make(&binding, entry->plan, relation, at->commit);
-        if (binding.fault == BINDING_SOUND)
+        if (is_partitioned_log(entry) && has_its_columns(entry->plan, relation, at->commit) &&
+            may_reset(*table))
             table_mend(*table, COPY_REBUILD, at,
                        "a partition was created and dropped before pgbq saw it");
     }
-    free(binding.targets);
 }
 
-static bool is_accounted_for(const struct pipeline *pipeline, const struct detachments *earlier,
-                             uint32_t oid)
+static bool is_accounted_for(const struct pipeline *pipeline, uint32_t oid)
 {
-    VEC_EACH(detachment, *earlier)
-        if (detachment->oid == oid)
+    VEC_EACH(earlier, pipeline->header.detached)
+        if (*earlier == oid)
             return true;
     VEC_EACH(table, pipeline->tables) {
         const struct plan *plan = (*table)->entry.plan;
@@ -43,17 +64,19 @@ static bool is_accounted_for(const struct pipeline *pipeline, const struct detac
     return false;
 }
 
-void partitions_mourn_detached(struct pipeline *pipeline, const struct detachments *detachments,
-                               const struct detachments *earlier)
+void partitions_mourn_detached(struct pipeline *pipeline, const struct detachments *detachments)
 {
     VEC_EACH(detachment, *detachments) {
-        if (is_accounted_for(pipeline, earlier, detachment->oid))
+        if (is_accounted_for(pipeline, detachment->oid))
             continue;
         VEC_EACH(table, pipeline->tables)
             if (is_partitioned_log(&(*table)->entry) &&
-                plan_part_find((*table)->entry.plan, detachment->from))
+                plan_part_find((*table)->entry.plan, detachment->from) && may_reset(*table))
                 table_rebuild(*table, "a partition may have come and gone before pgbq saw it");
     }
+    pipeline->header.detached.count = 0;
+    VEC_EACH(detachment, *detachments)
+        *VEC_ADD(pipeline->header.detached) = detachment->oid;
 }
 
 void partitions_note_used(struct table *table, uint32_t oid)
@@ -83,7 +106,9 @@ bool partitions_admit_early(struct table *table, uint32_t oid, const struct chan
         return true;
     if (part->arrival != ARRIVED_EMPTY && !plan->keeps_history)
         return false;
-    bool had_joined = (int32_t)(change->xid - part->joined_by) > 0;
+    bool had_joined = xid_follows(change->xid, part->joined_by);
+    if (part->arrival == ARRIVED_NEW)
+        return had_joined;
     bool expected = part->arrival == ARRIVED_WITH_CHANGES;
     if (had_joined && !expected)
         return true;

@@ -53,7 +53,7 @@ struct survey;
 struct survey_outcome {
     struct survey *survey;
     uint64_t number;
-    uint64_t catalog_lsn;
+    uint64_t seen_lsn, catalog_lsn;
     struct map observed; /* by title: shapes with their types resolved */
     struct map *known;   /* by title: the version that each was read at */
 };
@@ -96,9 +96,8 @@ struct detachments;
 /* For a change to a relation that was gone before any survey saw it. */
 void partitions_mourn_dropped(struct pipeline *pipeline, const struct relation *relation,
                               const struct position *at);
-/* Before the survey's tables are planned. earlier are the previous survey's. */
-void partitions_mourn_detached(struct pipeline *pipeline, const struct detachments *detachments,
-                               const struct detachments *earlier);
+/* Before the survey's tables are planned. */
+void partitions_mourn_detached(struct pipeline *pipeline, const struct detachments *detachments);
 /* Whether a change to one of its parts is the table's to deliver. If not, a copy stands for it. */
 bool partitions_admit_early(struct table *table, uint32_t oid, const struct change *change);
 /* For a change to a part that may have been taken for empty. */

@@ -135,6 +135,8 @@ static void adopt_plan(struct table *table, struct plan *plan, const struct plan
         leave_table(table, plan);
     table_set_plan(table, plan);
     if (!same) {
+        if (table->failed_step == STEP_COPY)
+            table->failures = 0; /* they may have been this migration's doing */
         table->plan_changed = true;
         table_save_first(table);
     }
@@ -200,6 +202,7 @@ static bool plan_table(struct replanning *self, struct table *table, struct sour
         .previous = entry->plan,
         .replicated = &self->shield.by_oid,
         .names = names_of(self),
+        .seen_lsn = self->outcome->seen_lsn,
         .catalog_lsn = barred ? 1 : self->outcome->catalog_lsn,
         .stored_lsn = pipeline->header.slot ? stored : UINT64_MAX,
         .adopt = entry->adopt,

@@ -11,6 +11,7 @@ static void forget_lsns(struct plan *plan)
     }
     VEC_EACH(column, plan->columns) {
         column->since = column->since != 0;
+        column->steady_since = 0;
         VEC_EACH(form, column->former)
             form->until = 1;
     }

@@ -131,6 +131,7 @@ static bool resolve(struct router *self, struct route *route, bool has_rows)
     uint64_t commit = self->change.position.commit;
     if (route->version == self->version && commit < route->valid_until)
         return true;
+    route->version = 0; /* until its binding is made too */
     route->valid_until = UINT64_MAX;
     struct table *table = owners_find(&self->owners, route->relation, commit, &route->valid_until);
     route->table = table;
@@ -248,7 +249,7 @@ static enum admission vet_labels(struct router *self, const struct route *route,
         plan->has_enums ? changes_find_strange_label(plan, &route->binding, &self->message) : NULL;
     if (column == NULL)
         return ADMIT;
-    enum admission admission = at->commit < plan->catalog_lsn ? ADMIT : vet(self, table);
+    enum admission admission = at->commit < plan->seen_lsn ? ADMIT : vet(self, table);
     bool in_place = plan->storage == STORAGE_CDC && !plan->options->where &&
                     !plan_is_keyed_by(plan, (size_t)(column - plan->columns.items));
     if (admission == ADMIT)

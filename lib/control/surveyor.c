@@ -9,9 +9,8 @@
 #define RETRY_AFTER (500 * MILLISECOND)
 
 struct surveyor {
-    struct map known; /* a running survey reads it */
-    struct oids xids; /* the next one must see these transactions */
-    struct detachments detachments;
+    struct map known;   /* a running survey reads it */
+    struct oids xids;   /* the next one must see these transactions */
     int64_t seen_until; /* for the header, once the tables have acted on it */
     uint64_t begun, finished;
     bool wanted, running;
@@ -34,7 +33,8 @@ static int run(struct job *job, void *tools)
     struct pg *pg = &((struct tools *)tools)->pg;
     struct err *err = &job->err;
     struct survey_request request = {task->outcome.known, task->horizon, true};
-    if (wal_await_visible(pg, &task->xids, err) != 0 ||
+    struct moment before, now;
+    if (wal_await_visible(pg, &task->xids, err) != 0 || wal_now(pg, &before, err) != 0 ||
         survey_read(pg, &request, &task->survey, err) != 0)
         return -1;
     VEC_EACH(relation, task->observed)
@@ -45,9 +45,9 @@ static int run(struct job *job, void *tools)
     bool changed = task->observed.count > 0;
     VEC_EACH(table, task->survey.tables)
         changed |= table->source && !table->unchanged;
-    struct moment now;
     if ((changed ? wal_settle(pg, &now, err) : wal_now(pg, &now, err)) != 0)
         return -1;
+    task->outcome.seen_lsn = before.lsn;
     task->outcome.catalog_lsn = now.lsn;
     return 0;
 }
@@ -77,16 +77,13 @@ static void note_success(struct pipeline *pipeline, struct survey_task *task)
     bool first = self->finished == 0;
     self->finished = self->begun;
     int64_t wait = pipeline->settings->poll_interval;
-    partitions_mourn_detached(pipeline, &task->survey.detachments, &self->detachments);
+    partitions_mourn_detached(pipeline, &task->survey.detachments);
     if (replan_tables(pipeline, &task->outcome)) {
         str_set(&pipeline->header.horizon, task->survey.horizon);
         self->seen_until = task->survey.time;
     } else if (wait > RETRY_AFTER) {
         wait = RETRY_AFTER;
     }
-    free(self->detachments.items);
-    self->detachments = task->survey.detachments;
-    task->survey.detachments = (struct detachments){0};
     self->due_at = clock_steady() + wait;
     if (first)
         pipeline_surveyed(pipeline);
@@ -176,7 +173,6 @@ struct surveyor *surveyor_new(void)
 void surveyor_free(struct surveyor *self)
 {
     map_free(&self->known, free);
-    free(self->detachments.items);
     free(self->xids.items);
     free(self);
 }

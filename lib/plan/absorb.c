@@ -2,6 +2,14 @@
 #include "plan/binding.h"
 #include "plan/columns.h"
 
+static bool is_protective(const struct plan *plan)
+{
+    VEC_EACH(column, plan->columns)
+        if (column->treatment != TREATMENT_SENT && column->attnum > 0)
+            return true;
+    return false;
+}
+
 static void absorb_column(struct draft *draft, const struct relation_column *observed)
 {
     struct plan_column fresh = {.source = str_dup(observed->name),
@@ -31,7 +39,7 @@ static void absorb_column(struct draft *draft, const struct relation_column *obs
     }
     /* An unknown name might be a withheld column's, for a while. */
     if (!draft->plan->keeps_history || !convertible ||
-        (plan_is_protective(draft->plan) && !name_known)) {
+        (is_protective(draft->plan) && !name_known)) {
         fresh.treatment = TREATMENT_WITHHELD;
         column_choose_conversion(draft, &observed->base, &fresh, &ignored);
     }

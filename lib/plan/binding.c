@@ -1,5 +1,11 @@
 #include "plan/binding.h"
 
+static void expire_at(struct binding *binding, uint64_t commit)
+{
+    if (commit < binding->valid_until)
+        binding->valid_until = commit;
+}
+
 static uint32_t find_current(const struct plan *plan, const struct relation_column *wanted)
 {
     VEC_EACH(column, plan->columns)
@@ -80,16 +86,18 @@ static bool was_there_lately(struct binding *binding, const struct plan_column *
     uint64_t until = 0;
     VEC_EACH(form, column->former)
         until = form->until > until ? form->until : until;
-    if (commit < until && until < binding->valid_until)
-        binding->valid_until = until;
+    if (commit < until)
+        expire_at(binding, until);
     return commit < until;
 }
 
 static bool has_a_retired_name(struct binding *binding, const struct plan *plan,
-                               const struct relation *relation, uint64_t commit)
+                               const struct relation *relation, uint64_t commit,
+                               enum treatment below)
 {
     VEC_EACH(column, plan->columns) {
-        if (!column->retired || !was_there_lately(binding, column, commit))
+        if (!column->retired || column->treatment >= below ||
+            !was_there_lately(binding, column, commit))
             continue;
         VEC_EACH(sent, relation->columns)
             VEC_EACH(form, column->former)
@@ -108,15 +116,33 @@ static bool lacks_protected(struct binding *binding, const struct plan *plan,
         if (column->treatment == TREATMENT_SENT || column->since == 0)
             continue;
         if (commit < column->since) {
-            if (column->since < binding->valid_until)
-                binding->valid_until = column->since;
+            expire_at(binding, column->since);
             continue;
         }
         bool sent = false;
         for (size_t i = 0; i < relation->columns.count; i++)
             sent |= plan->columns.items[binding->targets[i]].attnum == column->attnum;
-        if (!sent && (!column->retired || (was_there_lately(binding, column, commit) &&
-                                           has_a_retired_name(binding, plan, relation, commit))))
+        if (!sent && (!column->retired ||
+                      (was_there_lately(binding, column, commit) &&
+                       has_a_retired_name(binding, plan, relation, commit, column->treatment))))
+            return true;
+    }
+    return false;
+}
+
+/* The catalog vouches for a column that was not altered between two surveys around the commit. */
+static bool may_have_moved_protected(struct binding *binding, const struct plan *plan,
+                                     const struct plan_part *part, uint64_t commit)
+{
+    bool seen = part->until == 0 && commit < plan->seen_lsn;
+    if (seen)
+        expire_at(binding, plan->seen_lsn);
+    VEC_EACH(column, plan->columns) {
+        if (column->treatment == TREATMENT_SENT || column->attnum <= 0)
+            continue;
+        if (commit < column->steady_since)
+            expire_at(binding, column->steady_since);
+        if (!seen || commit < column->steady_since)
             return true;
     }
     return false;
@@ -165,6 +191,8 @@ void binding_make(struct binding *binding, const struct plan *plan, const struct
     /* A partitioned table's own identity says nothing of what its partitions send. */
     else if (part && part->leaf && !key_is_sent(binding, plan, relation))
         binding->fault = BINDING_KEY_MISSING;
+    binding->may_expose = part && binding->fault == BINDING_NAMES_MOVED &&
+                          may_have_moved_protected(binding, plan, part, commit);
 }
 
 bool binding_usable(const struct binding *binding, const struct plan *plan, uint64_t commit)

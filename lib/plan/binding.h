@@ -15,6 +15,7 @@ struct binding {
     uint32_t *targets; /* for each of the relation's columns; UINT32_MAX for none */
     enum binding_fault fault;
     bool lacks_columns;
+    bool may_expose;      /* any of its columns might be a withheld or hashed one */
     uint64_t valid_until; /* it must be made anew for a commit at or after this */
 };
 

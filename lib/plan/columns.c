@@ -16,6 +16,7 @@ void column_retire(struct draft *draft, struct plan_column *column)
 {
     column_add_form(draft, column, column->source, column->type_oid, column->typmod);
     column->retired = true;
+    column->steady_since = draft->request->catalog_lsn;
 }
 
 static void forget_passed_forms(struct plan_column *column, uint64_t stored_lsn)
@@ -111,8 +112,7 @@ static int describe(struct draft *draft, const struct source_column *now,
     if (now->streamed)
         column->since = before && before->since ? before->since : draft->request->catalog_lsn;
     column->treatment = now->listed ? column_treatment(draft->options, column) : TREATMENT_WITHHELD;
-    if (now->base.is_enum && !now->base.is_array &&
-        (column->treatment != TREATMENT_WITHHELD || draft->options->where)) {
+    if (now->base.is_enum && (column->treatment != TREATMENT_WITHHELD || draft->options->where)) {
         column->labels = &now->base;
         draft->plan->has_enums = true;
     }
@@ -122,11 +122,11 @@ static int describe(struct draft *draft, const struct source_column *now,
     return err_wrap(err, "cannot replicate table %s: column \"%s\"", draft->plan->title, now->name);
 }
 
-/* A label may be added, used and renamed between two surveys. Only a plain enum's are checked as
- * they arrive. */
+/* A label may be added, used and renamed between two surveys. One inside a row type or a
+ * range is not checked as it arrives. */
 static bool hides_labels(const struct source_column *now)
 {
-    return now->base.spellings.count > 1 && (!now->base.is_enum || now->base.is_array);
+    return now->base.spellings.count > 1 && !now->base.is_enum;
 }
 
 static bool spelled_as_before(const struct plan_column *before, const struct source_column *now)
@@ -210,6 +210,8 @@ static void carry_on(struct draft *draft, struct plan_column *column, struct pla
     fresh->physical = column->physical;
     fresh->former = column->former;
     fresh->veiled = column->veiled;
+    fresh->steady_since =
+        fresh->version == column->version ? column->steady_since : draft->request->catalog_lsn;
     free(column->source);
     free(column->alias);
     *column = *fresh;

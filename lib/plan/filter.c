@@ -22,6 +22,13 @@ int draft_check_where(struct draft *draft, struct err *err)
     const char *where = draft->options->where;
     if (where == NULL || !plan_streams(draft->plan))
         return 0;
+    VEC_EACH(part, draft->source->parts) {
+        if (!part->via_ancestor || !mentions(where, "tableoid"))
+            continue;
+        draft_refuse(draft, err, "\"where\" reads tableoid, which its changes do not carry");
+        return err_hint(err,
+                        "Use the partitioning column, or turn publish_via_partition_root off.");
+    }
     VEC_EACH(column, draft->source->columns) {
         if (column->listed || column->generated || !mentions(where, column->name))
             continue;
@@ -61,10 +68,12 @@ void draft_filter(struct draft *draft)
     const struct table_settings *options = draft->options;
     bool veiled_before = plan->veils_deletes;
     plan->filters_by_key = options->where && reads_key_alone(draft);
-    /* Without a first copy, a row that met the condition need not be in the log. */
-    plan->veils_deletes = options->where && !plan->filters_by_key && plan->keeps_history &&
-                          plan_streams(plan) && plan->identity == IDENTITY_KEY &&
-                          options->backfill == BACKFILL_AUTO && !sends_old_rows(draft->source);
+    bool unscreened = options->where && !plan->filters_by_key && plan_streams(plan) &&
+                      plan->identity == IDENTITY_KEY && !sends_old_rows(draft->source);
+    /* It stays, for the changes that are still to be read. */
+    plan->veils_deletes =
+        (veiled_before && plan->keeps_history && plan->identity == IDENTITY_KEY) ||
+        (unscreened && plan_needs_veil(plan));
     if (draft->previous && plan->veils_deletes && !veiled_before)
         draft_need(draft, COPY_REBUILD, "its deletes no longer say whether they meet \"where\"");
     for (size_t i = 0; i < plan->columns.count; i++) {

@@ -31,18 +31,24 @@ static void judge_new_leaf(struct draft *draft, const struct source_part *part,
     }
     if (plan_streams(draft->plan) ? streamed_from_birth : part->born_attached)
         return;
-    planned->since = draft->request->catalog_lsn;
-    planned->joined_by = part->version;
+    const struct map *replicated = draft->request->replicated;
+    bool was_streamed =
+        !part->born_attached &&
+        (part->published_anyway || (replicated && map_get(replicated, MAP_KEY(part->oid))));
+    bool rewritten = part->filenode != part->oid;
+    bool has_no_past = part->attached_when_new && !rewritten;
+    if (was_streamed || !has_no_past) {
+        planned->since = draft->request->catalog_lsn;
+        planned->joined_by = rewritten && !was_streamed ? part->version : part->attached_by;
+    }
     /* Its size was read after it was published, and counts uncommitted rows. */
     if (part->bytes == 0)
         return;
     *VEC_ADD(draft->step->fill) = part->oid;
     draft_need(draft, COPY_FILL, "partition \"%s\" came with rows", part->name);
-    const struct map *replicated = draft->request->replicated;
-    bool was_streamed =
-        part->published_anyway || (replicated && map_get(replicated, MAP_KEY(part->oid)));
-    planned->arrival =
-        was_streamed && !part->born_attached ? ARRIVED_WITH_CHANGES : ARRIVED_WITH_ROWS;
+    planned->arrival = !was_streamed ? ARRIVED_WITH_ROWS
+                       : has_no_past ? ARRIVED_NEW
+                                     : ARRIVED_WITH_CHANGES;
 }
 
 static void judge_known_leaf(struct draft *draft, const struct plan_part *before,

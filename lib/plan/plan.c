@@ -172,14 +172,6 @@ bool plan_is_keyed_by(const struct plan *plan, size_t column)
     return key_contains(&plan->key, column);
 }
 
-bool plan_is_protective(const struct plan *plan)
-{
-    VEC_EACH(column, plan->columns)
-        if (column->treatment != TREATMENT_SENT && column->attnum > 0)
-            return true;
-    return false;
-}
-
 bool plan_is_partitioned(const struct plan *plan)
 {
     VEC_EACH(part, plan->parts)

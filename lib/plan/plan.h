@@ -48,7 +48,8 @@ struct plan_column {
     bool veiled;      /* some DELETE in the log has only a hash of it: see veils_deletes */
     bool type_chosen; /* by a `types` setting; not stored */
 
-    /* For a plain enum whose values matter: its type, in the plan's source. Not stored. */
+    /* For an enum, or an array of one, whose values matter: its type, in the plan's source. Not
+     * stored. */
     const struct source_base *labels;
 
     int attnum;
@@ -56,8 +57,9 @@ struct plan_column {
     int32_t typmod;
     uint32_t version;
     uint64_t spelling;
-    uint64_t expression; /* a fingerprint */
-    uint64_t since;      /* changes that commit from here on carry it; 0 if none do */
+    uint64_t expression;   /* a fingerprint */
+    uint64_t since;        /* changes that commit from here on carry it; 0 if none do */
+    uint64_t steady_since; /* before this, it may have had any name for a while */
     VEC(struct form) former;
 };
 
@@ -72,6 +74,7 @@ enum arrival {
     ARRIVED_EMPTY,
     ARRIVED_WITH_ROWS,    /* which are copied */
     ARRIVED_WITH_CHANGES, /* with rows, and it was in the stream already */
+    ARRIVED_NEW,          /* the same, but only since earlier in the transaction that attached it */
 };
 
 struct plan_part {
@@ -101,7 +104,8 @@ struct plan {
     char *title; /* schema.table, for messages */
     uint32_t oid;
     int last_attnum;
-    uint64_t catalog_lsn; /* the catalog was read before this */
+    uint64_t seen_lsn;    /* the catalog was read after this... */
+    uint64_t catalog_lsn; /* ...and before this */
 
     uint64_t naming; /* a fingerprint of the settings that the names came from */
     char *dataset;
@@ -124,8 +128,8 @@ struct plan {
 
     uint64_t selection; /* a fingerprint of whatever chooses the rows */
     bool has_enums;     /* whose labels the stream is checked against; not stored */
-    /* A log cannot tell whether a deleted row met `where`. So a DELETE holds only _pgbq_key, and
-     * the views take its key from an earlier row, or leave it out if there is none. */
+    /* A log could not always tell whether a deleted row met `where`. Such a DELETE holds only
+     * _pgbq_key; the views take its key from an earlier row, or leave it out if there is none. */
     bool veils_deletes;
     bool filters_by_key; /* `where` can be asked of a key alone; not stored */
     uint64_t hash_key;   /* a fingerprint, if any column is hashed */
@@ -196,14 +200,18 @@ static inline bool plan_is_incremental(const struct plan *plan)
     return plan->capture == CAPTURE_WATERMARK || plan->capture == CAPTURE_XMIN;
 }
 
+/* Whether an unscreened DELETE may only be sent veiled. Without a first copy, a row that met the
+ * condition need not be in the log. */
+static inline bool plan_needs_veil(const struct plan *plan)
+{
+    return plan->keeps_history && plan->options->backfill == BACKFILL_AUTO;
+}
+
 /* Whether BigQuery may have rows that the source has removed. */
 static inline bool plan_keeps_removed(const struct plan *plan)
 {
     return plan->options->keep_truncate || plan->options->keep_partition_drop;
 }
-
-/* Whether any of the source's columns is, or was, withheld or hashed. */
-bool plan_is_protective(const struct plan *plan);
 
 /* Whether its rows have an xmin that says when they last changed, and the role may read it. */
 bool plan_reads_xmin(const struct plan *plan);

@@ -256,6 +256,7 @@ struct plan *planner_plan(const struct plan_request *request, struct plan_step *
                             : plan_new(request->settings, source->schema, source->name);
     source_table_unref(plan->source);
     plan->source = source_table_ref(source);
+    plan->seen_lsn = request->seen_lsn;
     plan->catalog_lsn = request->catalog_lsn;
     VEC_EACH(column, plan->columns)
         column->labels = NULL;

@@ -34,10 +34,10 @@ struct plan_request {
     const struct map *replicated; /* by OID: the relations in any table's plan; may be NULL */
     struct names *names;
     uint32_t era;
-    uint64_t catalog_lsn;
-    uint64_t stored_lsn;   /* no change before this will be read again */
-    bool assume_published; /* plan as if pgbq had published it already */
-    bool adopt;            /* the catalog was rebuilt around the same rows, as by pg_upgrade */
+    uint64_t seen_lsn, catalog_lsn; /* see struct plan */
+    uint64_t stored_lsn;            /* no change before this will be read again */
+    bool assume_published;          /* plan as if pgbq had published it already */
+    bool adopt; /* the catalog was rebuilt around the same rows, as by pg_upgrade */
     /* A shape that a change with this commit LSN has, if the previous plan could not take it. */
     const struct relation *observed;
     uint64_t observed_commit;

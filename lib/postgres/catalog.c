@@ -4,6 +4,7 @@
 #include "postgres/membership.h"
 #include "postgres/quote.h"
 #include "postgres/select.h"
+#include "record/position.h"
 
 /* Bounds the size of one result. */
 enum {
@@ -24,7 +25,8 @@ static const char read_parts[] =
     /* REINDEX CONCURRENTLY gives an index a new OID, but not its constraint. */
     " (SELECT sum(coalesce(k.oid, i.indexrelid)::int8) FROM pg_index i LEFT JOIN pg_constraint k"
     "  ON k.conrelid = c.oid AND k.conindid = i.indexrelid AND k.contype IN ('p', 'u')"
-    "  WHERE i.indrelid = c.oid AND (i.indisprimary OR i.indisreplident))"
+    "  WHERE i.indrelid = c.oid AND (i.indisprimary OR i.indisreplident)),"
+    " (SELECT xmin FROM pg_attribute WHERE attrelid = c.oid AND attnum = -1)"
     " FROM pg_class c WHERE c.oid = ANY ($1::oid[])";
 
 static const char read_keys[] =
@@ -110,7 +112,8 @@ static void take_part(struct reading *reading, const PGresult *result, int row)
     part->identity_full = pg_bool(result, row, 8);
     part->key_indexes = (uint64_t)pg_int(result, row, 15);
     part->born_attached = pg_bool(result, row, 11);
-    part->attachment = part->parent ? (uint64_t)pg_int(result, row, 13) : 0;
+    part->attachment = part->attached_by = part->parent ? (uint32_t)pg_int(result, row, 13) : 0;
+    part->attached_when_new = part->attached_by == pg_int(result, row, 16);
     if (pg_bool(result, row, 12) && part->bytes > 0 && part->readable && !part->hides_rows &&
         part->kind == 'r')
         *VEC_ADD(reading->rewritten_lately) = part;
@@ -243,6 +246,10 @@ static int read_some(struct reading *reading, const char *horizon, struct err *e
                     part->column_order = strings_copy(&parent->column_order);
                 part->born_attached &= parent->born_attached;
                 part->attachment += parent->attachment * 65599;
+                if (xid_follows(parent->attached_by, part->attached_by)) {
+                    part->attached_by = parent->attached_by;
+                    part->attached_when_new = false;
+                }
             }
         }
     return resolve_types(pg, reading->tables, reading->count, err);

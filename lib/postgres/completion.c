@@ -92,7 +92,7 @@ static void add_values(struct buf *sql, const struct completion *completion)
     size_t columns = completion->plan->columns.count;
     buf_add_str(sql, "(VALUES ");
     for (size_t n = 0; n < completion->count; n++) {
-        buf_printf(sql, n == 0 ? "(%zu" : ", (%zu", n);
+        buf_printf(sql, n == 0 ? "(%zu, %u" : ", (%zu, %u", n, completion->changes[n]->part);
         for (size_t i = 0; i < columns; i++) {
             const struct use *use = &completion->uses[i];
             const struct cell *cell = &completion->changes[n]->cells[i];
@@ -107,7 +107,7 @@ static void add_values(struct buf *sql, const struct completion *completion)
         }
         buf_add_char(sql, ')');
     }
-    buf_add_str(sql, ") AS v(n");
+    buf_add_str(sql, ") AS v(n, part");
     for (size_t i = 0; i < columns; i++) {
         if (completion->uses[i].missing)
             buf_printf(sql, ", u%zu", i);
@@ -205,7 +205,7 @@ static void add_row(struct buf *sql, const struct completion *completion)
         buf_add_str(sql, " AS ");
         sql_add_name(sql, column->source);
     }
-    buf_printf(sql, " FROM (SELECT %u::oid AS tableoid", completion->changes[0]->part);
+    buf_add_str(sql, " FROM (SELECT v.part::oid AS tableoid");
     for (size_t i = 0; i < plan->columns.count; i++) {
         if (!completion->uses[i].evaluated)
             continue;

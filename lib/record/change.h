@@ -40,4 +40,5 @@ struct change {
     uint32_t part;      /* the OID of the table or partition that holds the row */
     struct cell *cells; /* one for each of the plan's columns; NULL if the op has no row */
     const char *key;    /* a derived key, in place of the cells, for a delete by key alone */
+    bool unscreened;    /* a DELETE of a row that may never have met `where` */
 };

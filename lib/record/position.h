@@ -29,6 +29,12 @@ static inline int position_compare(const struct position *a, const struct positi
     return (a->index > b->index) - (a->index < b->index);
 }
 
+/* Whether a transaction got its ID after another. It may still have committed first. */
+static inline bool xid_follows(uint32_t xid, uint32_t other)
+{
+    return (int32_t)(xid - other) > 0;
+}
+
 /* Writes POSITION_TEXT_LEN bytes and no terminator. */
 void position_write(const struct position *position, char *out);
 /* Reads POSITION_TEXT_LEN bytes. */

@@ -66,11 +66,13 @@ struct source_part {
     uint32_t filenode;
     uint32_t version; /* its catalog row's xmin */
     int64_t bytes;
-    int64_t rows;        /* an estimate, or -1 */
-    uint64_t attachment; /* changes if it, or a parent, is detached and attached again */
-    bool born_attached;  /* created as a partition, so the stream has carried all its rows */
-    bool keeps_old_rows; /* rewritten lately, but it still holds rows from before */
-    bool began_empty;    /* rewritten lately, and its rows came afterwards */
+    int64_t rows;           /* an estimate, or -1 */
+    uint64_t attachment;    /* changes if it, or a parent, is detached and attached again */
+    uint32_t attached_by;   /* the last transaction to attach it, or a parent */
+    bool attached_when_new; /* that one created it too */
+    bool born_attached;     /* created as a partition, so the stream has carried all its rows */
+    bool keeps_old_rows;    /* rewritten lately, but it still holds rows from before */
+    bool began_empty;       /* rewritten lately, and its rows came afterwards */
 
     struct strings column_order; /* empty if it is the table's */
 

@@ -61,6 +61,7 @@ void header_free(struct header *header)
     free(header->database);
     free(header->slot);
     free(header->horizon);
+    free(header->detached.items);
     free(header->gap);
     *header = (struct header){0};
 }

@@ -19,6 +19,7 @@ struct header {
     char *slot;             /* stored before it is created; NULL if nothing streams */
     struct progress stored; /* lsn is 0 until the slot exists */
     char *horizon;          /* of the last complete survey */
+    VEC(uint32_t) detached; /* what that survey took for former partitions, as the next may too */
     int64_t surveyed_at;    /* changes that send no rows have been looked for up to here */
     char *gap;              /* why the stream cannot go on, if only the stream could tell */
 };

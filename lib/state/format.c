@@ -23,7 +23,7 @@ static const char *const captures[] = {"log", "full", "watermark", "xmin", NULL}
 static const char *const storages[] = {"cdc", "log", NULL};
 static const char *const identities[] = {"key", "row", "none", NULL};
 static const char *const treatments[] = {"sent", "hashed", "withheld", NULL};
-static const char *const arrivals[] = {"empty", "with_rows", "with_changes", NULL};
+static const char *const arrivals[] = {"empty", "with_rows", "with_changes", "new", NULL};
 static const char *const copy_kinds[] = {"none", "fill", "refresh", "sweep", "rebuild", NULL};
 
 /* clang-format off */
@@ -38,7 +38,8 @@ static const struct member column_members[] = {
     PLAIN(CONVERSION, conversion), CHOICE(treatment, treatments), PLAIN(BOOL, retired),
     PLAIN(BOOL, computed), PLAIN(BOOL, toastable), PLAIN(INT32, attnum), PLAIN(UINT32, type_oid),
     PLAIN(INT32, typmod), PLAIN(UINT32, version), PLAIN(INT64, spelling), PLAIN(INT64, expression),
-    PLAIN(INT64, since), PLAIN(BOOL, veiled), LIST(former, STRUCT, form_members), END};
+    PLAIN(INT64, since), PLAIN(INT64, steady_since), PLAIN(BOOL, veiled),
+    LIST(former, STRUCT, form_members), END};
 #undef OWNER
 
 #define OWNER struct plan_part
@@ -72,7 +73,7 @@ static const struct member header_members[] = {
     PLAIN(STRING, system), PLAIN(STRING, database), PLAIN(UINT32, timeline),
     PLAIN(BOOL, survives_failover), PLAIN(UINT32, era), PLAIN(STRING, slot),
     NESTED(stored, progress_members), PLAIN(STRING, horizon), PLAIN(STRING, gap),
-    PLAIN(INT64, surveyed_at), END};
+    PLAIN(INT64, surveyed_at), LIST(detached, UINT32, NULL), END};
 #undef OWNER
 
 #define OWNER struct table_name

@@ -104,3 +104,21 @@ enum fit array_jsonify(const struct conversion *c, struct span text, struct buf 
     buf_free(&elements.scratch);
     return elements.in.len == 0 ? fit : FIT_NONE;
 }
+
+bool array_all(struct span text, char delimiter,
+               bool (*test)(const void *context, struct span element), const void *context)
+{
+    struct elements elements = {.in = text, .delimiter = delimiter, .close = '}'};
+    struct span *in = &elements.in, element;
+    while (in->len > 0 && scan_peek(in) != '{')
+        scan_skip(in, 1);
+    bool holds = true;
+    while (holds && in->len > 0) {
+        if (scan_char(in, '{') || scan_char(in, '}') || scan_char(in, delimiter))
+            continue;
+        enum element kind = scan_element(&elements, &element);
+        holds = kind == ELEMENT_NULL || (kind == ELEMENT_VALUE && test(context, element));
+    }
+    buf_free(&elements.scratch);
+    return holds;
+}

@@ -98,3 +98,7 @@ void conversion_checksum_sql(const struct conversion *c, const char *quoted_colu
  * it holds NULL. A repeated column is never NULL: it reads as empty. */
 bool conversion_checksum_text(const struct conversion *c, const struct span *text_or_null,
                               struct buf *out);
+
+/* Whether a test holds for each element that is not NULL, in an array of any shape. */
+bool array_all(struct span text, char delimiter,
+               bool (*test)(const void *context, struct span element), const void *context);

@@ -147,3 +147,26 @@ def test_a_concurrent_reindex_costs_no_copy(db, pgbq, bq):
     pgbq.once()
     db.each("reindex table concurrently t", "reindex table concurrently u")
     assert "copying" not in pgbq.once().log
+
+
+def test_labels_that_are_added_and_used_during_a_survey_cost_no_copy(db, pgbq, bq):
+    db.sql("create type mood as enum ('sad');"
+           "create table t(id int primary key, m mood); insert into t values (1, 'sad')")
+    pgbq.configure(mode="append")
+    pgbq.start()
+    pgbq.sync()
+    for n in range(20):
+        db.each(f"alter type mood add value 'm{n}'", f"update t set m = 'm{n}'")
+    pgbq.sync()
+    assert ("RESET",) not in bq.log("public_t")
+
+
+def test_a_new_label_costs_an_array_no_copy(db, pgbq, bq):
+    db.sql("create type mood as enum ('sad');"
+           "create table t(id int primary key, m mood[]); insert into t values (1, '{sad}')")
+    pgbq.configure(mode="append")
+    pgbq.once()
+    db.each("alter type mood add value 'so {calm}'",
+            """update t set m = '[0:1][1:1]={{"so {calm}"},{NULL}}'""")
+    pgbq.sync()
+    assert ("RESET",) not in bq.log("public_t")

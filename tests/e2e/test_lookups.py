@@ -101,3 +101,16 @@ def test_a_look_up_that_waits_for_a_rewrite_still_finds_its_row(db, pgbq):
                                   " and not granted"), "the look-up to wait")
     rewrite.sql("commit")
     pgbq.sync()
+
+
+def test_a_burst_of_migrations_beside_look_ups_costs_no_copy(db, pgbq):
+    spare = [f"c{n}" for n in range(40)]
+    db.sql(f"create table t(id int primary key, n int, big text, {' int, '.join(spare)} int);"
+           "alter table t alter big set storage external;"
+           "insert into t values (1, 0, repeat('x', 9000))")
+    daemon = pgbq.start()
+    pgbq.sync()
+    for column in reversed(spare):
+        db.each("update t set n = n + 1", f"alter table t drop {column}")
+    pgbq.sync()
+    assert "will be copied again" not in daemon.log

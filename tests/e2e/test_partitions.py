@@ -158,3 +158,26 @@ def test_a_partition_that_returns_while_the_slot_is_behind_is_copied_again(db, p
                 "alter table hit attach partition spare.low for values from (0) to (10)")
         pgbq.reload()
     pgbq.sync("hit", "other")
+
+
+def test_a_truncate_ends_a_detached_partitions_old_binding(db, pgbq, bq):
+    db.sql("""create table t(id int primary key, a text, b text) partition by range(id);
+              create table low(id int primary key, b text, a text);
+              alter table t attach partition low default""")
+    pgbq.configure(poll_interval="1h")
+    pgbq.once()
+    db.each("insert into t values (1, 'a', 'b')", "alter table t detach partition low")
+    pgbq.start()
+    pgbq.sync("t", "low")
+    db.each("truncate low", "insert into low(id, a, b) values (2, 'a', 'b')")
+    pgbq.wait(lambda: bq.select("public_low", "id") == [(2,)], "the new row")
+    pgbq.assert_equal("low")
+
+
+def test_where_can_leave_out_a_partition_by_its_oid(db, pgbq, bq):
+    db.sql(TABLE)
+    where = "tableoid <> 'public.low'::regclass"
+    pgbq.override("hit", where=where)
+    pgbq.sync("hit", where=where)
+    db.sql("insert into hit values (12, 'c'), (3, 'hidden')")
+    pgbq.sync("hit", where=where)

@@ -87,3 +87,48 @@ def test_dropping_an_excluded_column_costs_the_log_nothing(db, pgbq, bq):
             "insert into t values (3, 'c')")
     pgbq.once()
     assert bq.log("public_t", "v") == [("COPY", "a"), ("INSERT", "b"), ("INSERT", "c")]
+
+
+@pytest.mark.parametrize("migration", [
+    "alter table t rename v to v_old; alter table t add v text",
+    "alter table t add v2 text; update t set v2 = v; alter table t drop v;"
+    "alter table t rename v2 to v"], ids=["rename_and_add", "backfill_and_swap"])
+def test_replacing_a_column_does_not_blank_the_log_of_a_table_with_an_exclusion(
+        db, pgbq, bq, migration):
+    db.sql("create table t(id int primary key, secret text, v text, n int)")
+    pgbq.override("t", mode="append", exclude=["secret"])
+    pgbq.once()
+    db.each("insert into t values (1, 's', 'a', 7)", migration)
+    pgbq.once()
+    assert ("INSERT", 1, 7) in bq.log("public_t", "id", "n")
+
+
+def test_dropping_two_columns_outside_include_costs_the_log_nothing(db, pgbq, bq):
+    db.sql("create table t(id int primary key, n int, a text, b text)")
+    pgbq.override("t", mode="append", include=["id", "n"])
+    pgbq.once()
+    db.each("alter table t drop a", "insert into t values (1, 7)", "alter table t drop b")
+    pgbq.once()
+    assert bq.log("public_t", "id", "n") == [("INSERT", 1, 7)]
+
+
+@pytest.mark.parametrize("where, then", [
+    ("region = 'EU'", "alter table t replica identity full"),
+    ("email like '%@eu'", "drop table t")], ids=["identity_full", "drop"])
+def test_the_key_of_a_row_outside_where_stays_out(db, pgbq, bq, where, then):
+    db.sql("create table t(email text primary key, region text);"
+           "insert into t values ('a@eu', 'EU'), ('hidden@us', 'US')")
+    pgbq.override("t", mode="append", where=where)
+    pgbq.once()
+    db.each("delete from t where region = 'US'", then)
+    pgbq.once()
+    assert "hidden@us" not in bq.everything()
+
+
+def test_a_filtered_log_marks_the_changes_that_it_lost_with_its_table(db, pgbq, bq):
+    db.sql("create table t(id int primary key, region text)")
+    pgbq.override("t", mode="append", where="region = 'EU'")
+    pgbq.once()
+    db.each("insert into t values (1, 'EU')", "drop table t")
+    pgbq.once()
+    assert [(row["op"], row["value"]) for row in bq.rejected()] == [("INSERT", "{}")]

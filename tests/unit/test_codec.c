@@ -7,7 +7,8 @@
 static const char header_1[] =
     "{\"system\":\"7300000000000000001\",\"database\":\"16384\",\"timeline\":2,"
     "\"survives_failover\":true,\"era\":1,\"slot\":\"pgbq\",\"stored\":{\"lsn\":16777216,"
-    "\"time\":1700000000000000},\"horizon\":\"750\",\"surveyed_at\":5,\"gap\":\"why\",\"format\":"
+    "\"time\":1700000000000000},\"horizon\":\"750\",\"surveyed_at\":5,\"detached\":[16403],\"gap\":"
+    "\"why\",\"format\":"
     "1}";
 
 static const char entry_1[] =
@@ -48,7 +49,8 @@ static const char plan_1[] =
     "\"physical\":\"id\",\"conversion\":\"text:STRING\",\"treatment\":\"hashed\","
     "\"retired\":true,\"computed\":true,\"toastable\":true,\"attnum\":1,\"type_oid\":25,"
     "\"typmod\":-1,\"version\":753,\"spelling\":35,\"expression\":36,\"former\":[{\"name\":\"n\","
-    "\"type_oid\":1043,\"typmod\":14,\"until\":37}],\"since\":42,\"veiled\":true}],\"parts\":[{"
+    "\"type_oid\":1043,\"typmod\":14,\"until\":37}],\"since\":42,\"steady_since\":44,\"veiled\":"
+    "true}],\"parts\":[{"
     "\"oid\":16401,"
     "\"filenode\":16402,\"membership\":38,\"leaf\":true,\"attachment\":39,\"empty\":true,"
     "\"since\":41,\"until\":40,\"key\":[0],\"key_indexes\":43,\"version\":754,\"joined_by\":755,"

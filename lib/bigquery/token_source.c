@@ -1,8 +1,8 @@
 /* token_source.c: reading and checking a credentials file. */
-#include <errno.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
 
+#include "base/file.h"
 #include "base/units.h"
 #include "bigquery/token.h"
 #include "net/url.h"
@@ -21,18 +21,9 @@ const char *token_field(const json_t *object, const char *name)
 
 int token_read_file(const char *path, struct buf *out, struct err *err)
 {
-    FILE *file = fopen(path, "re");
-    if (file == NULL)
-        return err_set(err, ERR_CONFIG, "%s", strerror(errno));
     out->len = 0;
-    for (size_t got = 1; got > 0 && out->len <= MAX_FILE_SIZE; out->len += got)
-        got = fread(buf_reserve(out, 8 * KIB), 1, 8 * KIB, file);
-    int failure = ferror(file) ? errno : 0;
-    fclose(file);
-    if (failure)
-        return err_set(err, ERR_CONFIG, "%s", strerror(failure));
-    if (out->len > MAX_FILE_SIZE)
-        return err_set(err, ERR_CONFIG, "it is larger than %s", units_bytes(MAX_FILE_SIZE).text);
+    if (file_read(path, MAX_FILE_SIZE, out, err) != 0)
+        return -1;
     if (str_starts_with(buf_str(out), "\xef\xbb\xbf")) {
         out->len -= 3;
         memmove(out->data, out->data + 3, out->len);

@@ -1,11 +1,10 @@
 /* Gathers each setting's raw value from the file, the variables and the flags, the later
  * replacing the earlier; then assigns them, derives the rest, and validates the whole.
  * Overrides lie on top of each other instead, so that one flag cannot undo a file's `exclude`. */
-#include <errno.h>
-#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/map.h"
 #include "base/units.h"
 #include "config/assign.h"
@@ -46,20 +45,8 @@ static int read_file(const struct loader *loader, const char *path, int64_t larg
         err_set(err, ERR_CONFIG, "cannot read \"%s\" again: it is not a plain file", path);
         return err_hint(err, "Restart pgbq instead.");
     }
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t got = -1;
-    while (fd >= 0 && (int64_t)out->len <= largest &&
-           (got = read(fd, buf_reserve(out, 8 * KIB), 8 * KIB)) > 0)
-        out->len += (size_t)got;
-    int cause = errno;
-    if (fd >= 0)
-        close(fd);
-    if (got < 0)
-        return err_set(err, ERR_CONFIG, "cannot read \"%s\": %s", shown(path).text,
-                       strerror(cause));
-    if (got > 0)
-        return err_set(err, ERR_CONFIG, "cannot read \"%s\": it is larger than %s", path,
-                       units_bytes(largest).text);
+    if (file_read(path, largest, out, err) != 0)
+        return err_wrap(err, "cannot read \"%s\"", shown(path).text);
     return 0;
 }
 

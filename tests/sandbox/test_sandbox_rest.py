@@ -85,6 +85,15 @@ def test_views_on_views_follow_a_switch(bq):
         bq.query("SELECT * FROM d.top")
 
 
+def test_views_nest_only_as_deep_as_can_be_queried(bq):
+    bq.view("v1", "SELECT 1 AS n")
+    for level in range(2, 16):
+        bq.view(f"v{level}", f"SELECT n FROM d.v{level - 1}")
+    assert bq.select("SELECT n FROM d.v15") == [["1"]]
+    with pytest.raises(HttpError, match="Too many levels"):
+        bq.view("v16", "SELECT n FROM d.v15")
+
+
 def test_iam(bq):
     bq.create("t", "n:INT64")
     policy = bq.rest("POST", TABLE + ":getIamPolicy", {})

@@ -109,8 +109,8 @@ def _add_table(catalog: Message, path: list[str], source: Source) -> None:
 def analyze_view(world: World, dataset: Dataset, sql: str, within: tuple[str, ...]) -> Analysis:
     if len(sql) > 256 * 1024:
         raise Refusal("The view's query is longer than 256K characters")
-    if len(within) > 16:
-        raise InvalidQuery("Too many levels of views: the limit is 16")
+    if len(within) > 15:        # BigQuery lets a 16th level be created, but not queried
+        raise InvalidQuery("Too many levels of views: the limit is 15")
     analysis = analyze(world, sql, Scope(dataset.project), within)
     if analysis.statement.kind != "QueryStmt":
         raise InvalidQuery("A view must be a SELECT")

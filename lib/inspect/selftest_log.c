@@ -156,6 +156,28 @@ static int carrying(struct lab *lab, struct err *err)
     return lab_expect(lab, t->physical, "COUNT(*), COUNT(id), COUNT(v)", "6,5,0", err);
 }
 
+static int withholding(struct lab *lab, struct err *err)
+{
+    struct shape shape = {.name = "withheld",
+                          .columns =
+                              COLUMNS(COLUMN("id", INT8), COLUMN("a", DATE), COLUMN("b", DATE)),
+                          .options.mode = MODE_APPEND};
+    const struct strings columns = {(char **)ROW("a"), 1};
+    struct specimen *t = specimen_new(lab, &shape, err);
+    if (t == NULL)
+        return -1;
+    specimen_add(t, OP_INSERT, 1, ROW("1", "10000-01-01", "20000-01-01"));
+    const char *stream = stream_rows(t, false, err);
+    specimen_add(t, OP_INSERT, 2, ROW("2", NULL, NULL));
+    if (stream == NULL || contents_withhold(lab->rest, &t->target, &columns, err) != 0 ||
+        send_expecting(t, stream, 1, WRITE_STORED, "an append after an UPDATE", err) != 0)
+        return -1;
+    return lab_expect(lab, "withheld",
+                      "COUNT(*), MAX(JSON_VALUE(_pgbq_rescued.a.withheld)),"
+                      " MAX(JSON_VALUE(_pgbq_rescued.b))",
+                      "2,true,20000-01-01", err);
+}
+
 const struct trial log_trials[] = {
     {"Offsets store a repeated append once, and refuse one past the end", offsets},
     {"Finalizing a stream gives its row count and stops its writer", finalizing},
@@ -163,5 +185,6 @@ const struct trial log_trials[] = {
     {"A log's _current and _history views give the right rows", log_views},
     {"So do the views for soft deletes and for a table without a key", netting_views},
     {"A log's freshly streamed rows are moved into a new table", carrying},
+    {"An UPDATE withholds a freshly streamed value, and the stream goes on", withholding},
     {0},
 };

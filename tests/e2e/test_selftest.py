@@ -20,7 +20,7 @@ def test_it_needs_only_a_project_and_names_none(pgbq, bq):
     bq.tune(create_delay=0.05, schema_delay=0.3)
     report = pgbq.command("selftest", "--project", bq.id, config=False, timeout=120).stdout
     relied, observed = report.split("Observed, and not relied on")
-    assert relied.count("\n  ok ") == 23 and "23 ok, 0 failed" in observed
+    assert relied.count("\n  ok ") == 24 and "24 ok, 0 failed" in observed
     assert observed.count("\n  seen ") == 12 and "is refused" in observed
     assert bq.id not in report and bq.datasets() == []
 
@@ -52,7 +52,7 @@ def test_an_observation_follows_the_service_and_never_fails_the_run(pgbq, bq):
 def test_it_stops_early_if_nothing_can_be_written(pgbq, bq):
     bq.tune(denied=["bigquery.tables.updateData"])
     report = selftest(pgbq, 1).stdout
-    assert "0 ok, 1 failed, 22 not tried" in report and "roles/bigquery" in report
+    assert "0 ok, 1 failed, 23 not tried" in report and "roles/bigquery" in report
     assert bq.datasets() == []
 
 

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #include "base/map.h"
+#include "bigquery/encoder.h"
 #include "bigquery/sql.h"
 #include "plan/names.h"
 
@@ -147,6 +148,27 @@ static void add_key(struct builder *builder)
     }
 }
 
+/* A masking rule that blanks or shortens _pgbq_key would net unrelated rows; one that hashes it
+ * does no harm. Rows from before a table had its present key may rightly have none. */
+static void add_mask_guard(struct builder *builder)
+{
+    const struct plan *plan = builder->plan;
+    add(builder, "\n  AND (SELECT IF(COUNTIF(");
+    if (!plan->keeps_history)
+        add(builder, "_pgbq_op = 'DELETE'");
+    else if (plan->keyed_from.era == 0)
+        add(builder, "_pgbq_op NOT IN ('TRUNCATE', 'RESET')");
+    else
+        buf_printf(&builder->sql, "_pgbq_op = 'COPY' AND _pgbq_seq >= '%s'",
+                   position_text(&plan->keyed_from).text);
+    buf_printf(
+        &builder->sql,
+        ") > 0 AND IFNULL(MAX(LENGTH(_pgbq_key)), 0) < %d,\n"
+        "    ERROR('_pgbq_key is masked for you, and this view needs it to match rows'), TRUE)\n"
+        "    FROM %s)",
+        DERIVED_KEY_LEN, builder->table);
+}
+
 /* The log's rows, each with the span between TRUNCATEs and RESETs that it is in, and its end. */
 static void add_rows(struct builder *builder)
 {
@@ -172,6 +194,8 @@ static void add_rows(struct builder *builder)
     if (builder->shape != SHAPE_CURRENT && builder->plan->keyed_from.era != 0)
         buf_printf(&builder->sql, " AND _pgbq_seq >= '%s'",
                    position_text(&builder->plan->keyed_from).text);
+    if (builder->plan->derived_key)
+        add_mask_guard(builder);
 }
 
 static void add_is_unchanged(struct builder *builder, const struct plan_column *column)

@@ -23,8 +23,8 @@ static int purge_rescued(struct bq_rest *rest, const struct target *target,
     return rc < 0 ? -1 : 0;
 }
 
-int purge_run(struct bq_rest *rest, const struct target *target, const struct purge *purge,
-              const struct reject_sink *rejects, enum rescued_fate *fate, struct err *err)
+int purge_tables(struct bq_rest *rest, const struct target *target, const struct purge *purge,
+                 enum rescued_fate *fate, struct err *err)
 {
     *fate = RESCUED_NONE;
     if (purge_rescued(rest, target, purge, fate, err) != 0)
@@ -32,10 +32,16 @@ int purge_run(struct bq_rest *rest, const struct target *target, const struct pu
     VEC_EACH(archive, purge->archives)
         if (contents_scrub(rest, target, archive, &purge->withheld, err) != 0)
             return -1;
+    return 0;
+}
+
+int purge_rejects(struct bq_rest *rest, const struct plan *plan, const struct purge *purge,
+                  const char *dataset, const struct reject_sink *rejects, struct err *err)
+{
     struct protection hidden = {purge->newly_protected.table, strings_copy(&purge->withheld)};
     VEC_EACH(name, purge->newly_protected.columns)
         strings_add(&hidden.columns, *name);
-    int rc = rejected_purge(rest, target->plan, &hidden, rejects, err);
+    int rc = rejected_purge(rest, plan, dataset, &hidden, rejects, err);
     strings_free(&hidden.columns);
     return rc;
 }

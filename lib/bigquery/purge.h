@@ -21,7 +21,10 @@ enum rescued_fate {
     RESCUED_EXPOSED, /* until the table is rebuilt */
 };
 
-/* The rows that it adds to rejects must still be stored. */
-int purge_run(struct bq_rest *rest, const struct target *target, const struct purge *purge,
-              const struct reject_sink *rejects, enum rescued_fate *fate, struct err *err);
+/* From _pgbq_rescued and the archives. */
+int purge_tables(struct bq_rest *rest, const struct target *target, const struct purge *purge,
+                 enum rescued_fate *fate, struct err *err);
+/* From one dataset's _pgbq_rejected, once the rows that it adds to rejects are stored there. */
+int purge_rejects(struct bq_rest *rest, const struct plan *plan, const struct purge *purge,
+                  const char *dataset, const struct reject_sink *rejects, struct err *err);
 void purge_free(struct purge *purge);

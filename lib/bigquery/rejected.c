@@ -163,17 +163,17 @@ static void add_holds_any(struct buf *sql, const struct strings *names)
     buf_add_char(sql, ')');
 }
 
-int rejected_purge(struct bq_rest *rest, const struct plan *plan, const struct protection *hidden,
-                   const struct reject_sink *sink, struct err *err)
+int rejected_purge(struct bq_rest *rest, const struct plan *plan, const char *dataset,
+                   const struct protection *hidden, const struct reject_sink *sink, struct err *err)
 {
-    int rc = resource_get(rest, plan->dataset, REJECTED_TABLE, NULL, err);
+    int rc = resource_get(rest, dataset, REJECTED_TABLE, NULL, err);
     if (rc <= 0)
         return rc;
     struct buf sql = {0};
     buf_add_str(
         &sql, "SELECT IFNULL(seq, ''), IFNULL(column_name, ''), IFNULL(piece, 0), IFNULL(op, ''),"
               " IFNULL(reason, ''), IFNULL(UNIX_MICROS(rejected_at), 0), IFNULL(target, '') FROM ");
-    bq_add_table(&sql, plan->settings->project, plan->dataset, REJECTED_TABLE);
+    bq_add_table(&sql, plan->settings->project, dataset, REJECTED_TABLE);
     buf_add_str(&sql, " WHERE value IS NOT NULL AND pipeline = ");
     bq_add_string(&sql, plan->settings->name);
     buf_add_str(&sql, " AND source_table = ");

@@ -32,5 +32,6 @@ void rejected_add_row(const struct reject_sink *sink, const struct reject *rejec
 int rejected_ensure_table(struct bq_rest *rest, const struct settings *settings,
                           const char *dataset, struct err *err);
 /* Adds the rows that leave only the fact of each of a table's entries that holds such a value. */
-int rejected_purge(struct bq_rest *rest, const struct plan *plan, const struct protection *hidden,
-                   const struct reject_sink *sink, struct err *err);
+int rejected_purge(struct bq_rest *rest, const struct plan *plan, const char *dataset,
+                   const struct protection *hidden, const struct reject_sink *sink,
+                   struct err *err);

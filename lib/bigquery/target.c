@@ -369,7 +369,7 @@ static int provision(struct bq_rest *rest, const struct target *target, bool sho
     const struct plan *plan = target->plan;
     char *name = plan_physical_name(plan, target->generation);
     json_t *table = NULL, *predecessor = NULL;
-    int rc = showing || !target->created ? read_predecessor(rest, target, &predecessor, err) : 0;
+    int rc = read_predecessor(rest, target, &predecessor, err);
     if (rc == 0 && target->created)
         rc = resource_get(rest, plan->dataset, name, &table, err) < 0 ? -1 : 0;
     else if (rc == 0)

@@ -128,7 +128,12 @@ const struct trouble *rejects_trouble(const struct table *table)
     static const struct trouble none;
     if (table->rejects_pending == 0)
         return &none;
-    return &outlet_for(table->pipeline, table->entry.plan->dataset)->trouble;
+    VEC_EACH(outlet, table->pipeline->rejects->outlets)
+        if ((*outlet)->trouble.err &&
+            (str_equal((*outlet)->dataset, table->entry.plan->dataset) ||
+             strings_contain(&table->entry.former_datasets, (*outlet)->dataset)))
+            return &(*outlet)->trouble;
+    return &none;
 }
 
 struct reject_list rejects_list(struct pipeline *pipeline)

@@ -50,7 +50,7 @@ static void note_carry(struct entry *entry, const struct plan *old, const struct
             before->treatment == now->treatment &&
             (!entry->carrying || strings_contain(&entry->carry, before->physical)))
             strings_add(&carry, before->physical);
-        else
+        else if (old->identity == IDENTITY_ROW || plan_is_keyed_by(old, i))
             keeps_keys &= !before->physical || !encoder_key_reveals(old, i);
     }
     if (keeps_keys)
@@ -82,6 +82,8 @@ static void leave_table(struct table *table, const struct plan *fresh)
         old->keeps_history && fresh->keeps_history && (entry->created || entry->carrying);
     if (old->keeps_history && !fresh->keeps_history && entry->created)
         log_warning("table %s: its log stays in BigQuery, and is no longer added to", table->title);
+    if (!str_equal(old->dataset, fresh->dataset))
+        strings_add(&entry->former_datasets, old->dataset);
     if (carries) {
         if (!writer_is_empty(table->writer) || !lookups_are_empty(table))
             table_park(table);
@@ -129,8 +131,10 @@ static void adopt_plan(struct table *table, struct plan *plan, const struct plan
         table->provisioned = false;
     if (!first && old->source && plan->source && comments_of(old) != comments_of(plan))
         table->audit_at = 0;
-    if (step->purge)
+    if (step->purge) {
         note_purged(entry, old, plan);
+        table->purge_sent = false;
+    }
     if (!first && step->new_table)
         leave_table(table, plan);
     table_set_plan(table, plan);

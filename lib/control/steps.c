@@ -1,6 +1,7 @@
 /* steps.c: carries out the steps of a table's life cycle, one at a time. */
 #include "base/clock.h"
 #include "control/parts.h"
+#include "control/purging.h"
 #include "control/table_task.h"
 
 static uint64_t wanted_views(struct table *table)

@@ -1,9 +1,9 @@
 #include "control/table_task.h"
 
 #include "base/clock.h"
-#include "bigquery/purge.h"
 #include "bigquery/resource.h"
 #include "control/parts.h"
+#include "control/purging.h"
 
 /* A copy of all that the step needs: the table may move on while it runs. */
 struct table_task {
@@ -21,9 +21,7 @@ struct table_task {
     struct views views;
     VEC(struct table_name) doomed; /* views to drop, or a retired table */
     int64_t doomed_nonce;
-    struct purge purge;
-    enum rescued_fate rescued;
-    struct reject_list purged;
+    struct purging *purging;
 };
 
 struct views table_views(const struct table *table)
@@ -53,16 +51,6 @@ struct retired_table *table_due_to_drop(const struct table *table)
         if (retired->drop_at != 0 && retired->drop_at <= clock_wall())
             return retired;
     return NULL;
-}
-
-bool table_can_purge(const struct table *table)
-{
-    const struct entry *entry = &table->entry;
-    /* The views must have left an archive before it loses columns. */
-    bool views_hold = entry->purged.count > 0 && entry->archives.count > 0 &&
-                      entry->shown_generation != entry->generation;
-    return entry->purging && !table->purge_sent && !views_hold && table->rejects_pending == 0 &&
-           entry->copy.committing.count == 0;
 }
 
 static int drop_doomed(struct table_task *task, struct bq_rest *rest)
@@ -107,41 +95,10 @@ static int run(struct job *job, void *tools)
         return target_show(rest, target, &task->views, &job->err) == 0 ? drop_doomed(task, rest)
                                                                        : -1;
     case STEP_PURGE:
-        return purge_run(rest, target, &task->purge,
-                         &(struct reject_sink){reject_list_room, &task->purged}, &task->rescued,
-                         &job->err);
+        return purging_run(task->purging, rest, target, &job->err);
     default:
         return drop_retired(task, rest);
     }
-}
-
-static void owe_purge(struct table *table, const struct protection *found)
-{
-    struct entry *entry = &table->entry;
-    struct protection *fresh = &entry->newly_protected;
-    fresh->table |= found->table && !entry->protection.table;
-    VEC_EACH(name, found->columns)
-        if (!strings_contain(&entry->protection.columns, *name) &&
-            !str_starts_with(*name, COLUMN_PREFIX))
-            strings_add(&fresh->columns, *name);
-    if (fresh->table || fresh->columns.count > 0) {
-        entry->purging = true;
-        table->purge_sent = false;
-    }
-}
-
-static void take_protection(struct table *table, struct protection *found)
-{
-    struct protection *known = &table->entry.protection;
-    bool changed = known->table != found->table || !strings_equal(&known->columns, &found->columns);
-    table_note_protection(table, changed);
-    if (!changed)
-        return;
-    owe_purge(table, found);
-    strings_free(&known->columns);
-    *known = (struct protection){found->table, strings_copy(&found->columns)};
-    table_forget_format(table);
-    table_changed(table);
 }
 
 static void note_ready(struct table *table, struct table_task *task)
@@ -157,10 +114,7 @@ static void note_ready(struct table *table, struct table_task *task)
     entry->max_staleness = task->target.max_staleness;
     table->provisioned = task->target.plan == entry->plan;
     table->views_checked = false;
-    /* Its columns then count as newly protected. */
-    if (task->report.retagged)
-        strings_free(&entry->protection.columns);
-    take_protection(table, &task->report.protection);
+    table_take_protection(table, &task->report);
     if (task->carrying) {
         entry->carrying = false;
         strings_free(&entry->carry);
@@ -246,8 +200,9 @@ static void shown(struct table *table, struct table_task *task)
         table_name_set(VEC_ADD(entry->shown_views), task->target.plan->dataset, view->name);
     VEC_EACH(retired, entry->retired)
         if (retired->drop_at == 0)
-            retired->drop_at =
-                clock_wall() + (entry->tainted ? 0 : table->pipeline->settings->generation_grace);
+            retired->drop_at = clock_wall() + table->pipeline->settings->generation_grace;
+    if (entry->tainted)
+        table_end_grace(table);
     entry->tainted = false;
     table_save_first(table);
 }
@@ -264,44 +219,6 @@ static void dropped(struct table *table, const struct table_name *name)
         }
     }
     table_changed(table);
-}
-
-static void on_purged(void *owner)
-{
-    struct table *table = owner;
-    struct entry *entry = &table->entry;
-    if (table->pipeline->phase == PHASE_ENDED || !table->purge_sent)
-        return;
-    entry->purging = entry->newly_protected.table = table->purge_sent = false;
-    strings_free(&entry->newly_protected.columns);
-    strings_free(&entry->purged);
-    table_changed(table);
-}
-
-static void purged(struct table *table, struct table_task *task)
-{
-    if (task->rescued == RESCUED_WITHHELD) {
-        log_warning("table %s: the rescued values of its newly protected columns are withheld now",
-                    table->title);
-    } else if (task->rescued == RESCUED_COVERED) {
-        log_warning("table %s: " COLUMN_RESCUED " holds values of its newly protected columns, and "
-                    "has been given their access controls",
-                    table->title);
-        table->audit_at = 0;
-    } else if (task->rescued == RESCUED_EXPOSED) {
-        table->entry.tainted = true;
-        table_owe(table, &(struct copy_request){
-                             COPY_REBUILD, COLUMN_RESCUED " holds values that are protected now",
-                             UINT64_MAX, .forced = true});
-    }
-    if (task->purged.batches)
-        log_warning("table %s: its values in " REJECTED_TABLE
-                    " that are protected or left out now are withheld",
-                    table->title);
-    table->purge_sent = true;
-    struct claim *claim = claim_counting(NULL, on_purged, table);
-    rejects_send(table, table->entry.plan->dataset, reject_list_take(&task->purged), claim);
-    claim_unref(claim);
 }
 
 static void apply(struct table *table, struct table_task *task)
@@ -325,7 +242,7 @@ static void apply(struct table *table, struct table_task *task)
         shown(table, task);
         break;
     case STEP_PURGE:
-        purged(table, task);
+        purging_apply(task->purging, table);
         break;
     default:
         dropped(table, task->doomed.items);
@@ -369,12 +286,11 @@ static void done(struct job *job)
     table_name_set(&task->target.predecessor, NULL, NULL);
     strings_free(&task->columns);
     strings_free(&task->report.protection.columns);
-    purge_free(&task->purge);
+    purging_free(task->purging);
     views_free(&task->views);
     VEC_EACH(name, task->doomed)
         table_name_set(name, NULL, NULL);
     free(task->doomed.items);
-    batches_free(&task->purged.batches);
     free(task);
 }
 
@@ -389,20 +305,6 @@ static void doom_old_views(const struct entry *entry, struct table_task *task)
         if (!kept)
             table_name_set(VEC_ADD(task->doomed), old->dataset, old->table);
     }
-}
-
-static struct purge purge_for(const struct entry *entry)
-{
-    struct purge purge = {.withheld = strings_copy(&entry->purged),
-                          .newly_protected = {entry->newly_protected.table,
-                                              strings_copy(&entry->newly_protected.columns)},
-                          .has_rescued = entry->rescued > 0,
-                          .hides_rescued =
-                              entry->max_staleness > 0 || entry->protection.table ||
-                              strings_contain(&entry->protection.columns, COLUMN_RESCUED)};
-    VEC_EACH(archive, entry->archives)
-        table_name_set(VEC_ADD(purge.archives), archive->dataset, archive->table);
-    return purge;
 }
 
 void table_task_start(struct table *table, enum step step)
@@ -426,12 +328,11 @@ void table_task_start(struct table *table, enum step step)
     task->mark = entry->mark;
     task->count = table->rows_beyond_mark;
     task->sweep_before = entry->sweep_before;
-    task->purged = rejects_list(table->pipeline);
     if (step == STEP_SHOW) {
         task->views = table_views(table);
         doom_old_views(entry, task);
     } else if (step == STEP_PURGE) {
-        task->purge = purge_for(entry);
+        task->purging = purging_new(table);
     } else if (step == STEP_DROP) {
         const struct retired_table *due = table_due_to_drop(table);
         table_name_set(VEC_ADD(task->doomed), due->name.dataset, due->name.table);

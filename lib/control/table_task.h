@@ -10,7 +10,5 @@ struct views table_views(const struct table *table);
 uint64_t views_fingerprint(const struct views *views);
 /* The max_staleness that it should have now. */
 int64_t table_staleness(const struct table *table);
-/* Whether a purge is owed, and nothing that it would miss is on its way. */
-bool table_can_purge(const struct table *table);
 /* NULL if none is. */
 struct retired_table *table_due_to_drop(const struct table *table);

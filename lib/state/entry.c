@@ -40,6 +40,7 @@ void entry_free(struct entry *entry)
         table_name_set(archive, NULL, NULL);
     free(entry->archives.items);
     strings_free(&entry->purged);
+    strings_free(&entry->former_datasets);
     VEC_EACH(run, entry->runs)
         free(run->error);
     strings_free(&entry->carry);

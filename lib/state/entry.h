@@ -107,6 +107,7 @@ struct entry {
     VEC(struct retired_table) retired;
     VEC(struct table_name) archives; /* earlier tables that hold rows which are nowhere else */
     struct strings purged;           /* the columns that they are still to lose */
+    struct strings former_datasets;  /* whose rejects may hold its values */
     struct protection protection;
     struct protection newly_protected; /* what was rescued or rejected before is to be purged */
 

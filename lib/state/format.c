@@ -124,6 +124,7 @@ static const struct member entry_members[] = {
     PLAIN(INT64, shown), PLAIN(UINT32, shown_generation),
     LIST(shown_views, STRUCT, name_members), LIST(retired, STRUCT, retired_members),
     LIST(archives, STRUCT, name_members), LIST(purged, STRING, NULL),
+    LIST(former_datasets, STRING, NULL),
     NESTED(protection, protection_members), NESTED(copy, copy_members), PLAIN(POSITION, copied_at),
     PLAIN(POSITION, rebuilt_at), PLAIN(POSITION, refreshed_at),
     NESTED(newly_protected, protection_members), PLAIN(BOOL, outdated),

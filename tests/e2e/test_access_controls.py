@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.sandbox import generations
+from harness.sandbox import Refused, generations
 
 TAG = {"names": ["projects/p/locations/us/taxonomies/1/policyTags/2"]}
 OTHER_TAG = {"names": ["projects/p/locations/us/taxonomies/1/policyTags/3"]}
@@ -213,6 +213,23 @@ def test_access_that_is_revoked_during_a_rebuild_stays_revoked(db, pgbq, bq, old
     assert "bindings" not in bq.api("POST", new + ":getIamPolicy", {})
 
 
+def test_a_control_that_is_set_during_a_rebuild_does_not_wait_for_its_end(db, pgbq, bq, old):
+    pgbq.command("resync", "public.t")
+    with bq.stall(generations("public_t")) as fault:
+        pgbq.start()
+        pgbq.wait_fired(fault)
+        new = old[:-1] + "2"
+        tag_column(bq, old, "pay")
+        add_row_policy(bq, old)
+        policies = bq.table_path(new) + "/rowAccessPolicies"
+        pgbq.wait(lambda: tags(bq, new)["pay"] == TAG
+                  and len(bq.api("GET", policies).get("rowAccessPolicies", [])) == 2,
+                  "the controls on the new table")
+        assert bq.dump(new) == []
+    pgbq.wait(lambda: new.split(".")[1] in bq.table("public_t")["view"]["query"], "the switch")
+    assert [row["id"] for row in bq.dump(new)] == [1]
+
+
 def test_a_protected_table_that_is_deleted_is_not_copied_again_unasked(db, pgbq, bq, old):
     tag_column(bq, old, "pay")
     db.sql("update t set pay = '{hush}'")
@@ -256,3 +273,69 @@ def test_a_tag_that_pgbq_may_not_set_asks_for_the_role(db, pgbq, bq, old):
     db.sql("truncate t; insert into t values (2, '{hush}')")
     assert "roles/datacatalog.viewer" in pgbq.once(expect=1).log
     assert "hush" not in bq.everything()
+
+
+@pytest.mark.parametrize("when", ["before", "after", "excluded"])
+def test_old_generations_get_no_grace_once_a_column_is_hidden(db, pgbq, bq, old, when):
+    pgbq.configure(generation_grace="1h")
+    db.sql("update t set pay = '{hush,NULL}'")
+    pgbq.once()
+    if when == "before":
+        tag_column(bq, old, "pay")
+    db.sql("truncate t")
+    with bq.fault("tables.get", old.split(".")[1], action="delay", seconds=0.5):
+        pgbq.once()
+    if when == "after":
+        tag_column(bq, pgbq.physical("t"), "pay")
+    elif when == "excluded":
+        pgbq.override("t", exclude=["pay"])
+    pgbq.once()
+    assert "hush" not in bq.everything()
+
+
+def test_a_purge_reaches_the_rejects_of_a_dataset_that_the_table_has_left(db, pgbq, bq, old):
+    with bq.fault("append", old.split(".")[1], action="row_errors", value=["hush"]):
+        db.sql("update t set pay = '{hush}'")
+        pgbq.once()
+    pgbq.configure(dataset="elsewhere", state_dataset="shop")
+    pgbq.once()
+    assert "hush" in str(bq.rejected())
+    pgbq.override("t", exclude=["pay"])
+    pgbq.once()
+    assert len(bq.rejected()) == 1 and "hush" not in bq.everything()
+
+
+@pytest.mark.parametrize("masked", ["NULL", "''"])
+def test_a_view_does_not_net_rows_by_a_masked_key(db, pgbq, bq, mode, masked):
+    db.sql("create table t(v text); alter table t replica identity full;"
+           "insert into t values ('kept'), ('gone')")
+    pgbq.once()
+    db.sql("delete from t where v = 'gone'")
+    pgbq.sync()
+    # This is what a reader under a masking rule gets.
+    bq.query(f"UPDATE `{bq.full_name(pgbq.physical('t'))}` SET _pgbq_key = {masked} WHERE TRUE")
+    with pytest.raises(Refused, match="_pgbq_key is masked"):
+        bq.select(pgbq.current("t"), "v")
+
+
+@pytest.mark.parametrize("applied", [False, True])
+@pytest.mark.parametrize("step", ["rescued", "rejected"])
+def test_a_purge_that_is_killed_is_finished_later(db, pgbq, bq, mode, old, step, applied):
+    with bq.fault("append", old.split(".")[1], action="row_errors", value=["hush"]):
+        db.sql("insert into t values (2, '{hush}'), (3, '{hush,NULL}')")
+        pgbq.once()
+    tag_column(bq, old, "pay")
+    db.sql("insert into t values (4, '{hush,NULL}')")
+    if step == "rejected":
+        fault = bq.fault("append", "_pgbq_rejected", action="hang", applied=applied)
+    elif mode == "merge":
+        fault = bq.fault("tables.patch", old.split(".")[1], action="hang", applied=applied)
+    else:
+        fault = bq.fault("jobs.query", sql="^UPDATE", action="hang", applied=applied)
+    process = pgbq.spawn("run", "--once")
+    pgbq.wait_fired(fault)
+    process.kill()
+    pgbq.once()
+    assert [row["value"] for row in bq.rejected()] == [""]
+    assert sorted(row["id"] for row in bq.dump(old)) == [1, 2, 3, 4]
+    assert tags(bq, old)["_pgbq_rescued"] == TAG or "hush" not in bq.everything()

@@ -347,6 +347,22 @@ def test_a_log_holds_no_key_of_a_row_outside_its_condition(db, pgbq, bq, setting
                       for row in bq.rows("public_t")) == [("a", True), ("b", True), ("c", False)]
 
 
+def test_a_log_with_a_condition_keeps_its_deletes_when_a_former_key_is_left_out(db, pgbq, bq):
+    db.sql("create table t(email text primary key, id int not null, eu bool);"
+           "insert into t values ('hush-1', 1, true), ('hush-2', 2, true)")
+    pgbq.override("t", mode="append", where="eu")
+    pgbq.once()
+    hashes = {row["_pgbq_key"] for row in bq.dump(pgbq.physical("t"))}
+    db.sql("alter table t drop constraint t_pkey, add primary key (id)")
+    pgbq.once()
+    pgbq.override("t", mode="append", where="eu", exclude=["email"])
+    pgbq.once()
+    db.sql("delete from t where id = 1")
+    pgbq.once()
+    assert bq.select(pgbq.current("t"), "id") == [(2,)]
+    assert not any(text in bq.everything() for text in ["hush", *hashes])
+
+
 def test_a_log_keeps_its_deletes_as_identity_and_condition_come_and_go(db, pgbq, bq):
     db.sql("create table t(id int primary key, eu bool); alter table t replica identity full;"
            "insert into t select generate_series(1, 4), true")

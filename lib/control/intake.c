@@ -59,6 +59,7 @@ bool table_refused(struct table *table, const struct batch *batch, struct span r
                    const char *message, struct buf *rows)
 {
     const struct entry *entry = &table->entry;
+    bool had_none = entry->rejected == 0, was_outdated = entry->outdated;
     struct reject_list list = rejects_list(table->pipeline);
     struct refused refused = refused_take(batch->format, row, message,
                                           &(struct reject_sink){reject_list_room, &list}, rows);
@@ -68,6 +69,9 @@ bool table_refused(struct table *table, const struct batch *batch, struct span r
                          position_compare(&refused.position, &entry->copied_at) < 0;
     if (!refused.has_stand_in && !refused.is_insert && !starts_afresh)
         note_outdated(table);
+    /* Once a log's mark has passed the row, no replay would meet the refusal again. */
+    if (entry->plan->storage == STORAGE_LOG && (had_none || entry->outdated != was_outdated))
+        table_save_first(table);
     return refused.has_stand_in;
 }
 

@@ -279,3 +279,21 @@ def test_a_table_that_has_the_name_of_the_rejects_is_left_alone(db, pgbq, bq):
     pgbq.wait_log(pgbq.start(), "pgbq did not create it")
     bq.api("DELETE", bq.table_path("_pgbq_rejected"))
     assert "poison" in pgbq.wait(bq.rejected, "the row to be rejected")[0]["value"]
+
+
+def test_a_refused_delete_is_not_forgotten_in_a_crash(db, pgbq, bq):
+    db.sql("create table t(id int primary key); insert into t values (1)")
+    pgbq.configure(mode="append")
+    daemon = pgbq.start()
+    pgbq.sync()
+    db.sql("insert into t values (2)")
+    pgbq.sync()
+    bq.fault("append", generations("public_t"), action="row_errors", column="id", value=1,
+             times="forever")
+    with bq.stall("_pgbq_state"):
+        db.sql("delete from t where id = 1; insert into t values (3)")
+        pgbq.wait(bq.rejected, "the rejected delete")
+        pgbq.assert_stays(lambda: len(bq.dump(pgbq.physical("t"))) == 2, "the log waits")
+        daemon.kill()
+    pgbq.start()
+    pgbq.wait_state("t", "stale")

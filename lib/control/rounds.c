@@ -28,6 +28,7 @@ struct member {
     enum increment_reach reach;
     struct increment *increment;
     bool busy, waited_on;
+    bool outgrown; /* by the round's position, its table had more than its plan says */
     struct err *failure;
 };
 
@@ -137,13 +138,46 @@ static int read_sizes(struct round_task *task, struct pg *pg, struct err *err)
     return rc;
 }
 
+/* A new column or partition costs no copy, as the stream brings its values. But a copy stands for
+ * all that came before its position, so its plan must know of them. */
+static int find_outgrown(struct round_task *task, struct pg *pg, struct err *err)
+{
+    struct buf parts = {0}, widths = {0};
+    VEC_EACH(member, task->members) {
+        VEC_EACH(part, member->plan->source->parts) {
+            array_add_oid(&parts, part->oid);
+            array_add_oid(&widths,
+                          part->parent ? INT16_MAX : (uint32_t)member->plan->source->last_attnum);
+        }
+    }
+    PGresult *result = pg_query(
+        pg, err,
+        "SELECT oid FROM unnest($1::oid[], $2::int[]) planned(oid, width) JOIN pg_class USING (oid)"
+        " WHERE relkind IN ('r', 'p') AND relnatts > width"
+        " UNION SELECT inhparent FROM pg_inherits JOIN pg_partitioned_table ON partrelid = "
+        "inhparent"
+        " WHERE NOT inhdetachpending AND inhparent IN (SELECT unnest($1::oid[]))"
+        " AND inhrelid NOT IN (SELECT unnest($1::oid[]))",
+        array_text(&parts), array_text(&widths), NULL);
+    for (int row = 0; row < PQntuples(result); row++)
+        VEC_EACH(member, task->members)
+            member->outgrown |=
+                source_part_find(member->plan->source, (uint32_t)pg_int(result, row, 0)) != NULL;
+    int rc = result ? 0 : -1;
+    PQclear(result);
+    buf_free(&parts);
+    buf_free(&widths);
+    return rc;
+}
+
 static int run(struct job *job, void *tools)
 {
     struct round_task *task = (struct round_task *)job;
     struct pg *pg = &((struct tools *)tools)->pg;
     int rc =
         (task->round->kind == ROUND_LOOSE ? prepare_loose : prepare_snapshot)(task, pg, &job->err);
-    return rc == 0 ? read_sizes(task, pg, &job->err) : -1;
+    return rc == 0 && find_outgrown(task, pg, &job->err) == 0 ? read_sizes(task, pg, &job->err)
+                                                              : -1;
 }
 
 void round_unref(struct round *round)
@@ -163,7 +197,11 @@ static void finish_member(struct round_task *task, struct member *member)
         copy_failed(copy, member->failure ? member->failure : &task->task.job.err);
     } else if (increment_why_lost(member->increment)) {
         table_rebuild(copy->table, increment_why_lost(member->increment));
-    } else if (member->busy) {
+    } else if (member->outgrown && !member->busy && member->plan == copy->table->entry.plan) {
+        struct err err;
+        err_set(&err, ERR_CONFLICT, "it gained a column or a partition meanwhile");
+        copy_failed(copy, &err);
+    } else if (member->busy || member->outgrown) {
         copy->phase = COPY_WAITING;
         DL_APPEND(task->round->copier->waiting[copy->kind], copy);
     } else {

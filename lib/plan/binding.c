@@ -46,10 +46,20 @@ static size_t rank_of(const struct plan_column *column, const struct source_part
     return 0;
 }
 
+/* Whether surveys on both sides of the commit saw the column. */
+static bool was_there(struct binding *binding, const struct plan *plan,
+                      const struct plan_column *column, uint64_t commit)
+{
+    if (plan->source == NULL || column->since == 0 || commit >= plan->seen_lsn)
+        return false;
+    expire_at(binding, commit < column->since ? column->since : plan->seen_lsn);
+    return commit >= column->since;
+}
+
 /* Columns keep their order and are only ever added at the end. So if the order is off, or an
  * older column is missing beside a newer one, some name meant another column at the time. */
 static bool names_moved(struct binding *binding, const struct plan *plan,
-                        const struct relation *relation)
+                        const struct relation *relation, uint64_t commit)
 {
     bool *present = MEM_ARRAY(bool, (size_t)plan->last_attnum + 1);
     const struct source_part *part =
@@ -72,7 +82,7 @@ static bool names_moved(struct binding *binding, const struct plan *plan,
     VEC_EACH(column, plan->columns) {
         if (column_is_delivered(column) && !column->computed && !present[column->attnum]) {
             binding->lacks_columns = true;
-            moved |= column->attnum < newest;
+            moved |= column->attnum < newest || was_there(binding, plan, column, commit);
         }
     }
     free(present);
@@ -185,7 +195,7 @@ void binding_make(struct binding *binding, const struct plan *plan, const struct
 
     /* A part that has left can only be matched by name. */
     const struct plan_part *part = plan_part_find(plan, relation->oid);
-    if (part && ((part->until == 0 && names_moved(binding, plan, relation)) ||
+    if (part && ((part->until == 0 && names_moved(binding, plan, relation, commit)) ||
                  lacks_protected(binding, plan, relation, commit)))
         binding->fault = BINDING_NAMES_MOVED;
     /* A partitioned table's own identity says nothing of what its partitions send. */

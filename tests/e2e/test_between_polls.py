@@ -1,5 +1,8 @@
 """What happens between two looks at the catalog, and leaves little or no trace in it."""
 
+import os
+import signal
+
 import pytest
 
 from harness.sandbox import generations
@@ -55,6 +58,9 @@ DIFFERENCES = {
     "new_columns_of_a_partitioned_table_trade_names": [
         PARTS, "alter table t add x text, add y text", "update t set x = 'x', y = 'y'",
         SWAP.format("x", "y")],
+    "column_has_the_name_of_a_dropped_one_for_a_while": [
+        f"{PLAIN}; alter table t add b int", "alter table t drop a; alter table t rename b to a",
+        "update t set a = 1", "alter table t rename a to b"],
     "generated_by_a_function_that_is_replaced": [
         f"{PLAIN}; create function f(int) returns int immutable return $1 * 2;"
         "alter table t add n int, add g int generated always as (f(a)) stored",
@@ -170,3 +176,24 @@ def test_a_new_label_costs_an_array_no_copy(db, pgbq, bq):
             """update t set m = '[0:1][1:1]={{"so {calm}"},{NULL}}'""")
     pgbq.sync()
     assert ("RESET",) not in bq.log("public_t")
+
+
+@pytest.mark.parametrize("growth", [
+    ["alter table t add n int", "update t set n = 1"], NEW_PART], ids=["column", "partition"])
+def test_a_copy_has_what_its_table_gained_just_before_it_began(db, pgbq, bq, mode, growth):
+    db.sql(PARTS)
+    pgbq.configure(poll_interval="1h")
+    fault = bq.fault("tables.insert", generations("public_t"), status=503, times="forever")
+    daemon = pgbq.start()
+    pgbq.wait_fired(fault)
+    # A stream that is behind cannot tell of them first.
+    sender = db.slot(pgbq.name)["active_pid"]
+    os.kill(sender, signal.SIGSTOP)
+    try:
+        db.each(*growth)
+        fault.clear()
+        pgbq.wait_log(daemon, "copied table public.t")
+    finally:
+        os.kill(sender, signal.SIGCONT)
+    daemon.stop()
+    pgbq.sync()

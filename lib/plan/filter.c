@@ -8,7 +8,7 @@ static bool is_word_part(char c)
     return isalnum((unsigned char)c) || c == '_' || c == '\'';
 }
 
-static bool mentions(const char *sql, const char *name)
+bool sql_mentions(const char *sql, const char *name)
 {
     for (const char *at = sql; (at = strcasestr(at, name)) != NULL; at++)
         if ((at == sql || !is_word_part(at[-1])) && !is_word_part(at[strlen(name)]))
@@ -23,14 +23,14 @@ int draft_check_where(struct draft *draft, struct err *err)
     if (where == NULL || !plan_streams(draft->plan))
         return 0;
     VEC_EACH(part, draft->source->parts) {
-        if (!part->via_ancestor || !mentions(where, "tableoid"))
+        if (!part->via_ancestor || !sql_mentions(where, "tableoid"))
             continue;
         draft_refuse(draft, err, "\"where\" reads tableoid, which its changes do not carry");
         return err_hint(err,
                         "Use the partitioning column, or turn publish_via_partition_root off.");
     }
     VEC_EACH(column, draft->source->columns) {
-        if (column->listed || column->generated || !mentions(where, column->name))
+        if (column->listed || column->generated || !sql_mentions(where, column->name))
             continue;
         draft_refuse(draft, err, "\"where\" reads column \"%s\", which is not published",
                      column->name);
@@ -43,10 +43,10 @@ static bool reads_key_alone(const struct draft *draft)
 {
     const struct plan *plan = draft->plan;
     const char *where = draft->options->where;
-    if (plan->identity != IDENTITY_KEY || plan->key_per_part || mentions(where, plan->table))
+    if (plan->identity != IDENTITY_KEY || plan->key_per_part || sql_mentions(where, plan->table))
         return false;
     VEC_EACH(column, plan->columns) {
-        bool read = mentions(where, column->source) || strchr(column->source, '"');
+        bool read = sql_mentions(where, column->source) || strchr(column->source, '"');
         if (!column->retired && (read || column->computed) &&
             !key_contains(&plan->key, (size_t)(column - plan->columns.items)))
             return false;

@@ -213,6 +213,9 @@ static inline bool plan_keeps_removed(const struct plan *plan)
     return plan->options->keep_truncate || plan->options->keep_partition_drop;
 }
 
+/* Whether a name stands in the SQL as a whole word. */
+bool sql_mentions(const char *sql, const char *name);
+
 /* Whether its rows have an xmin that says when they last changed, and the role may read it. */
 bool plan_reads_xmin(const struct plan *plan);
 

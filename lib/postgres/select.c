@@ -111,5 +111,5 @@ void select_add_guard(struct buf *sql, const struct plan *plan, const struct sou
 
 bool select_may_read(const char *expression, const char *column)
 {
-    return expression && (strchr(column, '"') || strcasestr(expression, column));
+    return expression && (strchr(column, '"') || sql_mentions(expression, column));
 }

@@ -114,3 +114,12 @@ def test_a_burst_of_migrations_beside_look_ups_costs_no_copy(db, pgbq):
         db.each("update t set n = n + 1", f"alter table t drop {column}")
     pgbq.sync()
     assert "will be copied again" not in daemon.log
+
+
+def test_a_filtered_log_has_the_update_of_a_row_that_is_gone_since(db, pgbq, bq):
+    db.sql(DOCUMENTS)
+    pgbq.override("doc", mode="append", where="abs(n) < 5")
+    pgbq.once()
+    db.each("update doc set n = 1 where id = 2", "delete from doc where id = 2")
+    pgbq.once()
+    assert bq.log("public_doc", "n")[3:] == [("UPDATE", 1), ("DELETE", None)]

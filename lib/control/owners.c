@@ -24,6 +24,8 @@ void owners_rebuild(struct owners *owners, const struct pipeline *pipeline,
         const struct plan *plan = (*table)->entry.plan;
         if (plan == NULL || !plan_streams(plan))
             continue;
+        if (plan_is_partitioned(plan) && shield_withholds(*table))
+            *VEC_ADD(owners->shielded) = *table;
         VEC_EACH(part, plan->parts) {
             map_put(part->until ? &owners->former : &owners->current, MAP_KEY(part->oid), *table);
             owners->any_partitioned |= !part->leaf;
@@ -41,7 +43,8 @@ void owners_free(struct owners *owners)
     map_free(&owners->current, NULL);
     map_free(&owners->former, NULL);
     map_free(&owners->listed, NULL);
-    owners->any_partitioned = false;
+    free((void *)owners->shielded.items);
+    *owners = (struct owners){0};
 }
 
 struct table *owners_find(const struct owners *owners, const struct relation *relation,

@@ -50,18 +50,23 @@ void partitions_mourn_dropped(struct pipeline *pipeline, const struct relation *
     }
 }
 
-static bool is_accounted_for(const struct pipeline *pipeline, uint32_t oid)
+bool partitions_knew_detached(const struct pipeline *pipeline, uint32_t oid)
 {
     VEC_EACH(earlier, pipeline->header.detached)
         if (*earlier == oid)
             return true;
+    return false;
+}
+
+static bool is_accounted_for(const struct pipeline *pipeline, uint32_t oid)
+{
     VEC_EACH(table, pipeline->tables) {
         const struct plan *plan = (*table)->entry.plan;
         const struct plan_part *part = plan ? plan_part_find(plan, oid) : NULL;
         if (part && part->until == 0 && oid != plan->oid)
             return true;
     }
-    return false;
+    return partitions_knew_detached(pipeline, oid);
 }
 
 void partitions_mourn_detached(struct pipeline *pipeline, const struct detachments *detachments)
@@ -74,6 +79,10 @@ void partitions_mourn_detached(struct pipeline *pipeline, const struct detachmen
                 plan_part_find((*table)->entry.plan, detachment->from) && may_reset(*table))
                 table_rebuild(*table, "a partition may have come and gone before pgbq saw it");
     }
+}
+
+void partitions_note_detached(struct pipeline *pipeline, const struct detachments *detachments)
+{
     pipeline->header.detached.count = 0;
     VEC_EACH(detachment, *detachments)
         *VEC_ADD(pipeline->header.detached) = detachment->oid;

@@ -64,12 +64,22 @@ bool replan_tables(struct pipeline *pipeline, const struct survey_outcome *outco
 struct listing;
 struct shield {
     const struct listing *listing;
-    struct map by_oid; /* the table that each relation was all or part of before */
+    struct map by_oid;    /* the table that each relation was all or part of before */
+    VEC(uint32_t) strays; /* those in by_oid that are now part of no selected table */
+    struct map lent;      /* by OID: tables that were another's partition between two surveys */
     VEC(const struct table_override *) unmatched;
     VEC(const struct table_pattern *) idle_exclusions;
 };
+struct survey_outcome;
 void shield_begin(struct shield *shield, const struct pipeline *pipeline,
-                  const struct survey *survey);
+                  const struct survey_outcome *outcome);
+/* Whether the table withholds values, and the relation was all or part of it. */
+bool shield_follows(const struct shield *shield, const struct table *table, uint32_t oid);
+bool shield_withholds(const struct table *table);
+/* Whether the table's name must not get the rows that it holds as the other's partition. */
+bool shield_bars(const struct table *table, const struct table *parent);
+/* The same, and its columns are like the other's. */
+bool shield_could_join(const struct table *table, const struct table *parent);
 void shield_end(struct shield *shield);
 /* The table that this one was renamed or detached from, or NULL. */
 const struct table *shield_origin(const struct shield *shield, struct table *table,
@@ -83,6 +93,7 @@ struct owners {
     struct map current, former; /* by OID */
     struct map listed;          /* every relation's OID, as of the last survey */
     bool any_partitioned;
+    VEC(const struct table *) shielded; /* the partitioned tables that withhold values */
 };
 void owners_rebuild(struct owners *owners, const struct pipeline *pipeline,
                     const struct listing *listing);
@@ -98,6 +109,10 @@ void partitions_mourn_dropped(struct pipeline *pipeline, const struct relation *
                               const struct position *at);
 /* Before the survey's tables are planned. */
 void partitions_mourn_detached(struct pipeline *pipeline, const struct detachments *detachments);
+/* After they are. */
+void partitions_note_detached(struct pipeline *pipeline, const struct detachments *detachments);
+/* Whether the survey before reported its detachment too. */
+bool partitions_knew_detached(const struct pipeline *pipeline, uint32_t oid);
 /* Whether a change to one of its parts is the table's to deliver. If not, a copy stands for it. */
 bool partitions_admit_early(struct table *table, uint32_t oid, const struct change *change);
 /* For a change to a part that may have been taken for empty. */

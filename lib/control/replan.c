@@ -213,10 +213,14 @@ static bool plan_table(struct replanning *self, struct table *table, struct sour
         .observed = map_get(&self->outcome->observed, span_of(table->title)),
         .observed_commit = table->observed_commit,
     };
+    VEC_EACH(oid, self->shield.strays)
+        if (shield_follows(&self->shield, table, *oid))
+            *VEC_ADD(request.strays) = *oid;
     struct plan_step step;
     struct err err;
     bool shielded = source && shield_check(&self->shield, table, source, origin, &err) != 0;
     struct plan *plan = shielded ? NULL : planner_plan(&request, &step, &err);
+    free(request.strays.items);
     entry->dropped &= plan != NULL || source == NULL;
     set_problem(table, plan ? NULL : &err);
     if (request.observed) {
@@ -262,6 +266,14 @@ static struct table *add_table(struct pipeline *pipeline, const struct surveyed 
     return table;
 }
 
+static bool has_new_strays(const struct shield *shield, const struct table *table)
+{
+    VEC_EACH(oid, shield->strays)
+        if (shield_follows(shield, table, *oid) && !plan_part_find(table->entry.plan, *oid))
+            return true;
+    return false;
+}
+
 static void take_surveyed(struct replanning *self, const struct surveyed *surveyed,
                           const char *title)
 {
@@ -293,9 +305,13 @@ static void take_surveyed(struct replanning *self, const struct surveyed *survey
         table->entry.dropped = false;
         set_problem(table, surveyed->problem);
     } else if (!surveyed->unchanged) {
+        /* It ended when it was attached, and now begins anew. */
+        if (map_get(&self->shield.lent, MAP_KEY(surveyed->source->parts.items->oid)) == table)
+            plan_table(self, table, NULL);
         if (plan_table(self, table, surveyed->source))
             remember(self, title, surveyed->version);
-    } else if (map_get(&self->outcome->observed, span_of(title))) {
+    } else if (map_get(&self->outcome->observed, span_of(title)) ||
+               has_new_strays(&self->shield, table)) {
         plan_table(self, table, table->entry.plan->source);
     }
 }
@@ -343,7 +359,7 @@ static void report_overrides(const struct pipeline *pipeline)
 bool replan_tables(struct pipeline *pipeline, const struct survey_outcome *outcome)
 {
     struct replanning self = {.pipeline = pipeline, .outcome = outcome, .complete = true};
-    shield_begin(&self.shield, pipeline, outcome->survey);
+    shield_begin(&self.shield, pipeline, outcome);
     VEC_EACH(surveyed, outcome->survey->tables) {
         char *title = plan_title(surveyed->schema, surveyed->name);
         take_surveyed(&self, surveyed, title);
@@ -356,6 +372,7 @@ bool replan_tables(struct pipeline *pipeline, const struct survey_outcome *outco
         report_selection(pipeline->settings, &outcome->survey->listing);
         report_overrides(pipeline);
     }
+    partitions_note_detached(pipeline, &outcome->survey->detachments);
     router_surveyed(pipeline->router, &outcome->survey->listing);
     names_free(&self.names);
     shield_end(&self.shield);

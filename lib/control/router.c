@@ -21,6 +21,7 @@ struct route {
     uint64_t valid_until;
     uint64_t survey; /* the one that was asked for on its account, or 0 */
     bool hinted;
+    bool described; /* since its last row */
     struct table *table;
     bool usable;
     uint64_t since;     /* its part's */
@@ -85,12 +86,14 @@ static void take_relation(struct router *self, struct relation *relation)
     if (route && relation_equal(route->relation, relation)) {
         relation_free(relation);
         self->described = route;
+        route->described = true;
         return;
     }
     if (route)
         free_route(route);
     self->described = self->last = route = MEM_NEW(struct route);
     route->relation = relation;
+    route->described = true;
     map_put(&self->routes, MAP_KEY(relation->oid), route);
 }
 
@@ -239,6 +242,23 @@ static enum admission vet_partition(struct router *self, struct table *table,
     return admission;
 }
 
+/* Once a table is a partition of one that withholds values, its rows must not go to its own name.
+ * All that the stream shows of an ATTACH is that the table is described again. */
+static enum admission vet_attachment(struct router *self, const struct route *route,
+                                     const struct position *at)
+{
+    struct table *table = route->table;
+    const struct table *heir = route->heir;
+    if (heir && heir->entry.plan && heir->entry.plan->oid != route->relation->oid &&
+        !plan_is_partitioned(table->entry.plan) && shield_bars(table, heir))
+        return SKIP;
+    if (route->described && at->commit >= table->entry.plan->seen_lsn)
+        VEC_EACH(parent, self->owners.shielded)
+            if (shield_could_join(table, *parent))
+                return vet(self, table);
+    return ADMIT;
+}
+
 /* The catalog cannot show that a label was renamed before any survey saw it. */
 static enum admission vet_labels(struct router *self, const struct route *route,
                                  const struct position *at)
@@ -296,6 +316,8 @@ static bool take_row(struct router *self, uint64_t lsn)
     if (admission == ADMIT && !route->usable)
         admission = hold_for_plan(self, route);
     if (admission == ADMIT)
+        admission = vet_attachment(self, route, &at);
+    if (admission == ADMIT)
         admission = vet_partition(self, route->table, &at);
     if (admission == ADMIT)
         admission = vet_labels(self, route, &at);
@@ -305,6 +327,7 @@ static bool take_row(struct router *self, uint64_t lsn)
     self->vetting_survey = 0;
     self->change.position = at;
     if (admission == ADMIT) {
+        route->described = false;
         route->table->high = at;
         changes_from_row(route->table, &route->binding, message, self->change, &self->space);
     }

@@ -15,30 +15,97 @@ static void note_unmatched(struct shield *shield, const struct table_override *o
     *VEC_ADD(shield->unmatched) = override;
 }
 
-static bool withholds(const struct table *table)
+bool shield_withholds(const struct table *table)
 {
     const struct entry *entry = &table->entry;
     return settings_withhold(
         settings_for_table(table->pipeline->settings, entry->schema, entry->table));
 }
 
+static bool has_override(const struct table *table)
+{
+    const struct settings *settings = table->pipeline->settings;
+    return settings_for_table(settings, table->entry.schema, table->entry.table) !=
+           &settings->defaults;
+}
+
+/* Whether its plan has followed the relation until now. */
+static bool goes_on_as(const struct table *table, uint32_t oid)
+{
+    const struct plan *plan = table->entry.plan;
+    const struct plan_part *root = plan && plan->oid == oid ? plan_part_find(plan, oid) : NULL;
+    return root && root->until == 0;
+}
+
+bool shield_bars(const struct table *table, const struct table *parent)
+{
+    return !has_override(table) && shield_withholds(parent);
+}
+
+/* Either may have been migrated since it was planned, so most names are enough. */
+bool shield_could_join(const struct table *table, const struct table *parent)
+{
+    size_t shared = 0, count = 0;
+    VEC_EACH(column, parent->entry.plan->columns) {
+        count += !column->retired;
+        VEC_EACH(own, table->entry.plan->columns)
+            shared += !column->retired && !own->retired && str_equal(own->source, column->source);
+    }
+    return shared * 2 > count && shield_bars(table, parent);
+}
+
 /* It is stored, as the other table's plan soon forgets the OID. */
 static void note_origin(struct table *table, uint32_t oid, const struct table *origin)
 {
     struct entry *entry = &table->entry;
-    if (origin && origin != table && entry->former_oid != oid &&
-        !(entry->plan && entry->plan->oid == oid)) {
+    if (origin && origin != table && !goes_on_as(table, oid) &&
+        !(entry->former_oid == oid &&
+          (str_equal(entry->former_title, origin->title) || !shield_withholds(origin)))) {
         entry->former_oid = oid;
         str_set(&entry->former_title, origin->title);
         table_changed(table);
     }
 }
 
-void shield_begin(struct shield *shield, const struct pipeline *pipeline,
-                  const struct survey *survey)
+static void note_parts(struct shield *shield, const struct pipeline *pipeline, bool former)
 {
+    VEC_EACH(table, pipeline->tables) {
+        const struct plan *plan = (*table)->entry.plan;
+        if (plan == NULL || plan->oid == 0)
+            continue;
+        if (former && !map_get(&shield->by_oid, MAP_KEY(plan->oid)))
+            map_put(&shield->by_oid, MAP_KEY(plan->oid), *table);
+        VEC_EACH(part, plan->parts) {
+            const struct table *other = map_get(&shield->by_oid, MAP_KEY(part->oid));
+            if (former ? !other || !shield_withholds(other) : part->until == 0)
+                map_put(&shield->by_oid, MAP_KEY(part->oid), *table);
+        }
+    }
+}
+
+static void note_detached(struct shield *shield, const struct pipeline *pipeline,
+                          const struct detachment *detachment)
+{
+    uint32_t oid = detachment->oid;
+    struct table *parent = map_get(&shield->by_oid, MAP_KEY(detachment->from));
+    struct table *known = map_get(&shield->by_oid, MAP_KEY(oid));
+    if (parent == NULL || !shield_withholds(parent))
+        return;
+    bool lent = known && goes_on_as(known, oid) && shield_could_join(known, parent) &&
+                !partitions_knew_detached(pipeline, oid);
+    if (lent)
+        map_put(&shield->lent, MAP_KEY(oid), known);
+    if (lent || known == NULL)
+        map_put(&shield->by_oid, MAP_KEY(oid), parent);
+}
+
+void shield_begin(struct shield *shield, const struct pipeline *pipeline,
+                  const struct survey_outcome *outcome)
+{
+    const struct survey *survey = outcome->survey;
     *shield = (struct shield){.listing = &survey->listing};
-    bool any_changed = false;
+    bool any_changed = pipeline->phase == PHASE_STARTING || survey->detachments.count > 0 ||
+                       outcome->observed.items != NULL;
     VEC_EACH(table, survey->tables)
         any_changed |= !table->unchanged;
     if (!any_changed)
@@ -57,24 +124,25 @@ void shield_begin(struct shield *shield, const struct pipeline *pipeline,
             map_put(&shield->by_oid, MAP_KEY(entry->former_oid),
                     map_get(&pipeline->by_title, span_of(entry->former_title)));
     }
-    VEC_EACH(table, pipeline->tables) {
-        const struct plan *plan = (*table)->entry.plan;
-        if (plan == NULL || plan->oid == 0)
-            continue;
-        map_put(&shield->by_oid, MAP_KEY(plan->oid), *table);
-        VEC_EACH(part, plan->parts)
-            map_put(&shield->by_oid, MAP_KEY(part->oid), *table);
-    }
-    VEC_EACH(detachment, survey->detachments) {
-        struct table *parent = map_get(&shield->by_oid, MAP_KEY(detachment->from));
-        if (parent && withholds(parent) && !map_get(&shield->by_oid, MAP_KEY(detachment->oid)))
-            map_put(&shield->by_oid, MAP_KEY(detachment->oid), parent);
-    }
+    note_parts(shield, pipeline, true);
+    note_parts(shield, pipeline, false);
+    VEC_EACH(detachment, survey->detachments)
+        note_detached(shield, pipeline, detachment);
+    VEC_EACH(relation, survey->listing.relations)
+        if (!listed_selected_root(relation) && map_get(&shield->by_oid, MAP_KEY(relation->oid)))
+            *VEC_ADD(shield->strays) = relation->oid;
+}
+
+bool shield_follows(const struct shield *shield, const struct table *table, uint32_t oid)
+{
+    return map_get(&shield->by_oid, MAP_KEY(oid)) == table && shield_withholds(table);
 }
 
 void shield_end(struct shield *shield)
 {
     map_free(&shield->by_oid, NULL);
+    map_free(&shield->lent, NULL);
+    free(shield->strays.items);
     free((void *)shield->unmatched.items);
     free((void *)shield->idle_exclusions.items);
 }
@@ -164,7 +232,7 @@ int shield_check(const struct shield *shield, struct table *table,
     const struct settings *settings = table->pipeline->settings;
     const struct entry *entry = &table->entry;
     uint32_t oid = source->parts.items->oid;
-    if (settings_for_table(settings, entry->schema, entry->table) != &settings->defaults)
+    if (has_override(table))
         return 0;
     const struct listed *listed = listing_find(shield->listing, oid);
     const struct listed *ancestor = listed ? withholding_ancestor(listed, settings) : NULL;
@@ -174,12 +242,12 @@ int shield_check(const struct shield *shield, struct table *table,
         free(title);
         return refuse(table, "inherits from", ancestor->schema, ancestor->name, err);
     }
+    if (origin && shield_withholds(origin) && !goes_on_as(table, oid))
+        return refuse(table, "was until lately all or part of", origin->entry.schema,
+                      origin->entry.table, err);
     /* One that is being replicated already stays so when another table goes missing. */
     if (entry->plan && entry->plan->oid == oid)
         return 0;
-    if (origin && withholds(origin))
-        return refuse(table, "was until lately all or part of", origin->entry.schema,
-                      origin->entry.table, err);
     VEC_EACH(override, shield->unmatched)
         if (may_be_meant(*override, source))
             return refuse(table, "looks like the missing table", (*override)->schema,

@@ -2,10 +2,12 @@
 #include "plan/binding.h"
 #include "plan/columns.h"
 
-static bool is_protective(const struct plan *plan)
+/* Whether a withheld or hashed column may have been altered after the commit. */
+static bool protects_since(const struct draft *draft, uint64_t commit)
 {
-    VEC_EACH(column, plan->columns)
-        if (column->treatment != TREATMENT_SENT && column->attnum > 0)
+    VEC_EACH(column, draft->plan->columns)
+        if (column->treatment != TREATMENT_SENT && column->attnum > 0 &&
+            (commit <= column->steady_since || draft->source == NULL))
             return true;
     return false;
 }
@@ -18,7 +20,7 @@ static void absorb_column(struct draft *draft, const struct relation_column *obs
                                 .type_oid = observed->type_oid,
                                 .typmod = observed->typmod};
     struct err ignored;
-    bool name_known = false;
+    bool name_known = false, unsteady = protects_since(draft, draft->request->observed_commit);
     fresh.treatment = column_treatment(draft->options, &fresh);
     bool convertible = column_choose_conversion(draft, &observed->base, &fresh, &ignored) == 0;
     for (size_t i = draft->plan->columns.count; i-- > 0;) {
@@ -26,6 +28,9 @@ static void absorb_column(struct draft *draft, const struct relation_column *obs
         if (!str_equal(column->source, observed->name))
             continue;
         name_known = true;
+        /* Under another type, a protected column's name does not show that it is in its place. */
+        if (unsteady && (column->treatment != TREATMENT_SENT || column->attnum == 0))
+            continue;
         if (column->treatment != TREATMENT_SENT ||
             (convertible && conversion_equal(&column->conversion, &fresh.conversion))) {
             column_add_form(draft, column, observed->name, observed->type_oid, observed->typmod);
@@ -37,9 +42,9 @@ static void absorb_column(struct draft *draft, const struct relation_column *obs
             return;
         }
     }
-    /* An unknown name might be a withheld column's, for a while. */
-    if (!draft->plan->keeps_history || !convertible ||
-        (is_protective(draft->plan) && !name_known)) {
+    /* It might be a withheld column, under another name for a while. */
+    if (!draft->plan->keeps_history || !convertible || unsteady ||
+        (!name_known && protects_since(draft, 0))) {
         fresh.treatment = TREATMENT_WITHHELD;
         column_choose_conversion(draft, &observed->base, &fresh, &ignored);
     }

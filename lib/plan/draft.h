@@ -22,6 +22,7 @@ int draft_refuse(struct draft *draft, struct err *err, const char *why, ...) PRI
 
 void draft_parts(struct draft *draft);
 void draft_retire_parts(struct draft *draft);
+void draft_remember_strays(struct draft *draft);
 
 int draft_columns(struct draft *draft, struct err *err);
 void draft_name_columns(struct draft *draft);

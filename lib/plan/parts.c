@@ -95,6 +95,15 @@ void draft_retire_parts(struct draft *draft)
     plan->parts.count = kept;
 }
 
+/* As parts that left before any change that is still to be read. */
+void draft_remember_strays(struct draft *draft)
+{
+    VEC_EACH(oid, draft->request->strays)
+        if (plan_part_find(draft->plan, *oid) == NULL)
+            *plan_part_add(draft->plan, *oid) =
+                (struct plan_part){.oid = *oid, .leaf = true, .until = 1};
+}
+
 void draft_parts(struct draft *draft)
 {
     draft_retire_parts(draft);

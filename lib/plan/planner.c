@@ -275,6 +275,7 @@ struct plan *planner_plan(const struct plan_request *request, struct plan_step *
         plan_unref(plan);
         return NULL;
     }
+    draft_remember_strays(&draft);
     if (is_observed(&draft)) {
         draft_absorb(&draft);
         draft_name_columns(&draft);

@@ -32,6 +32,8 @@ struct plan_request {
      * stay, as access controls go by them. */
     const struct plan *origin;
     const struct map *replicated; /* by OID: the relations in any table's plan; may be NULL */
+    /* Relations that left it for no selected table, and are to be remembered as former parts. */
+    VEC(uint32_t) strays;
     struct names *names;
     uint32_t era;
     uint64_t seen_lsn, catalog_lsn; /* see struct plan */

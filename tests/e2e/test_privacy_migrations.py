@@ -25,6 +25,30 @@ LEAKS = {
     "new_partition_detached": [
         SECRET_PARTS, "create table top partition of t default",
         "insert into t values (11, 'a', 'hush')", "alter table t detach partition top"],
+    "detached_while_unlogged": [
+        SECRET_PARTS, "alter table t detach partition low; alter table low set unlogged", RUN, RUN,
+        RUN, "alter table low set logged"],
+    "new_partition_detached_while_unlogged": [
+        SECRET_PARTS, "create unlogged table top partition of t default",
+        "insert into t values (11, 'a', 'hush')", "alter table t detach partition top", RUN, RUN,
+        RUN, "alter table top set logged"],
+    "replicated_table_attached": [
+        f"{SECRET_PARTS}; create table top(like t including all)",
+        "alter table t attach partition top default", "insert into t values (11, 'a', 'hush')"],
+    "replicated_table_attached_and_detached": [
+        f"{SECRET_PARTS}; create table top(like t including all)",
+        "alter table t attach partition top default", "insert into t values (11, 'a', 'hush')",
+        "alter table t detach partition top"],
+    "replicated_table_attached_and_later_detached": [
+        f"{SECRET_PARTS}; create table top(like t including all)",
+        "alter table t attach partition top default", RUN, RUN,
+        "insert into t values (11, 'a', 'hush')", "alter table t detach partition top", RUN],
+    "three_columns_trade_names": [
+        SECRETS + "; alter table t add n int",
+        "alter table t rename n to z; alter table t rename v to n; alter table t rename pin to v;"
+        "alter table t rename z to pin", "insert into t values (2, 'b', 'hush', 0)",
+        "alter table t rename pin to z; alter table t rename v to pin; alter table t rename n to v;"
+        "alter table t rename z to n"],
     "column_renamed_then_table_restored": [
         SECRETS, "alter table t rename pin to pin_old; alter table t add pin text", RUN,
         "create table n(like t including all); insert into n select * from t;"
@@ -64,6 +88,18 @@ def test_an_excluded_column_of_a_partitioned_table_stays_out_when_names_are_trad
     pgbq.sync("t", without=["pin"])
     db.each(SWAP, "insert into t values (2, 'b', 'hush')")
     pgbq.wait(lambda: bq.select("public_t", "id") == [(1,), (2,)], "the row")
+    assert not leaked(bq)
+
+
+def test_a_running_daemon_keeps_it_from_a_partitions_former_name(db, pgbq, bq):
+    db.sql(f"{SECRET_PARTS}; create table top(like t including all)")
+    pgbq.configure(poll_interval="1h")
+    pgbq.override("t", exclude=["pin"])
+    pgbq.start()
+    db.sql("insert into top values (11, 'a')")
+    pgbq.sync("top")
+    db.each("alter table t attach partition top default", "insert into t values (12, 'b', 'hush')")
+    pgbq.sync("t", without=["pin"])
     assert not leaked(bq)
 
 

@@ -44,7 +44,9 @@ void owners_free(struct owners *owners)
     map_free(&owners->former, NULL);
     map_free(&owners->listed, NULL);
     free((void *)owners->shielded.items);
-    *owners = (struct owners){0};
+    owners->shielded.items = NULL;
+    owners->shielded.count = 0;
+    owners->any_partitioned = false;
 }
 
 struct table *owners_find(const struct owners *owners, const struct relation *relation,

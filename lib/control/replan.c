@@ -306,7 +306,8 @@ static void take_surveyed(struct replanning *self, const struct surveyed *survey
         set_problem(table, surveyed->problem);
     } else if (!surveyed->unchanged) {
         /* It ended when it was attached, and now begins anew. */
-        if (map_get(&self->shield.lent, MAP_KEY(surveyed->source->parts.items->oid)) == table)
+        if (table->entry.plan &&
+            map_get(&self->shield.lent, MAP_KEY(table->entry.plan->oid)) == table)
             plan_table(self, table, NULL);
         if (plan_table(self, table, surveyed->source))
             remember(self, title, surveyed->version);

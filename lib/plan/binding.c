@@ -117,8 +117,19 @@ static bool has_a_retired_name(struct binding *binding, const struct plan *plan,
     return false;
 }
 
+static bool lost_its_name(const struct binding *binding, const struct plan *plan,
+                          const struct relation *relation, const struct plan_column *column)
+{
+    for (size_t i = 0; i < relation->columns.count; i++)
+        VEC_EACH(form, column->former)
+            if (str_equal(form->name, relation->columns.items[i].name) &&
+                plan->columns.items[binding->targets[i]].treatment < column->treatment)
+                return true;
+    return false;
+}
+
 /* A withheld column that is missing may have taken another's name. If it has been dropped since,
- * then so has the column under that name. */
+ * then so has the column under that name; or a new column has its own. */
 static bool lacks_protected(struct binding *binding, const struct plan *plan,
                             const struct relation *relation, uint64_t commit)
 {
@@ -134,7 +145,8 @@ static bool lacks_protected(struct binding *binding, const struct plan *plan,
             sent |= plan->columns.items[binding->targets[i]].attnum == column->attnum;
         if (!sent && (!column->retired ||
                       (was_there_lately(binding, column, commit) &&
-                       has_a_retired_name(binding, plan, relation, commit, column->treatment))))
+                       (lost_its_name(binding, plan, relation, column) ||
+                        has_a_retired_name(binding, plan, relation, commit, column->treatment)))))
             return true;
     }
     return false;

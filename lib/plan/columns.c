@@ -235,6 +235,12 @@ static void place(struct draft *draft, const struct match *match, const struct s
     if (column->physical == NULL) {
         if (fresh->treatment != TREATMENT_WITHHELD)
             draft_need(draft, COPY_REFRESH, "the settings for column \"%s\" changed", now->name);
+        /* Earlier changes have the withheld one under this name. */
+        if (fresh->treatment != TREATMENT_WITHHELD && draft->same_relation && !match->same) {
+            column_retire(draft, column);
+            *VEC_ADD(draft->plan->columns) = *fresh;
+            return;
+        }
     } else if (column->treatment != fresh->treatment ||
                !conversion_equal(&column->conversion, &fresh->conversion)) {
         draft_need(draft, COPY_REBUILD, "column \"%s\" has a new type", now->name);

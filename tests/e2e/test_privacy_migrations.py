@@ -53,6 +53,10 @@ LEAKS = {
         SECRETS, "alter table t rename pin to pin_old; alter table t add pin text", RUN,
         "create table n(like t including all); insert into n select * from t;"
         "drop table t; alter table n rename to t"],
+    **{f"column_renamed_then_replaced_by_{kind}": [
+        SECRETS, "alter table t rename pin to x; alter table t add pin text", RUN,
+        "insert into t values (2, 'b', 'hush')",
+        f"alter table t drop x, add x {kind}"] for kind in ("text", "varchar")},
     "column_takes_a_name_then_table_dropped": [
         SECRETS, TAKE_NAME, "insert into t values (2, 'hush')", "drop table t"],
     "column_takes_a_name_and_gives_it_back": [

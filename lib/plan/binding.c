@@ -152,6 +152,28 @@ static bool lacks_protected(struct binding *binding, const struct plan *plan,
     return false;
 }
 
+/* For a part that has left: whether a withheld column has changed places with one that could pass
+ * for it. If the table was replaced, only the plan's own order is left to go by. */
+static bool protected_is_displaced(const struct binding *binding, const struct plan *plan,
+                                   const struct relation *relation, uint64_t commit)
+{
+    const struct relation_column *sent = relation->columns.items;
+    for (size_t i = 0; i < relation->columns.count; i++) {
+        const struct plan_column *column = &plan->columns.items[binding->targets[i]];
+        bool numbered = column->since != 0 && commit >= column->since;
+        for (size_t n = 0; column->treatment != TREATMENT_SENT && n < relation->columns.count;
+             n++) {
+            const struct plan_column *other = &plan->columns.items[binding->targets[n]];
+            bool is_before =
+                numbered && other->attnum > 0 ? other->attnum < column->attnum : other < column;
+            if (other->treatment < column->treatment && sent[n].type_oid == sent[i].type_oid &&
+                is_before != (n < i))
+                return true;
+        }
+    }
+    return false;
+}
+
 /* The catalog vouches for a column that was not altered between two surveys around the commit. */
 static bool may_have_moved_protected(struct binding *binding, const struct plan *plan,
                                      const struct plan_part *part, uint64_t commit)
@@ -205,9 +227,9 @@ void binding_make(struct binding *binding, const struct plan *plan, const struct
     if (binding->fault != BINDING_SOUND)
         return;
 
-    /* A part that has left can only be matched by name. */
     const struct plan_part *part = plan_part_find(plan, relation->oid);
-    if (part && ((part->until == 0 && names_moved(binding, plan, relation, commit)) ||
+    if (part && ((part->until == 0 ? names_moved(binding, plan, relation, commit)
+                                   : protected_is_displaced(binding, plan, relation, commit)) ||
                  lacks_protected(binding, plan, relation, commit)))
         binding->fault = BINDING_NAMES_MOVED;
     /* A partitioned table's own identity says nothing of what its partitions send. */

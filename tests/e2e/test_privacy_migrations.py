@@ -57,6 +57,10 @@ LEAKS = {
         SECRETS, "alter table t rename pin to x; alter table t add pin text", RUN,
         "insert into t values (2, 'b', 'hush')",
         f"alter table t drop x, add x {kind}"] for kind in ("text", "varchar")},
+    "columns_trade_names_then_table_dropped": [
+        SECRETS, SWAP, "insert into t values (2, 'b', 'hush')", "drop table t"],
+    "columns_trade_names_then_table_replaced": [
+        SECRET_PARTS, SWAP, "insert into t values (2, 'b', 'hush')", f"drop table t; {SECRET}"],
     "column_takes_a_name_then_table_dropped": [
         SECRETS, TAKE_NAME, "insert into t values (2, 'hush')", "drop table t"],
     "column_takes_a_name_and_gives_it_back": [

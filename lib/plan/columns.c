@@ -82,10 +82,16 @@ static struct match match_column(const struct draft *draft, const struct source_
 static const char *alias_of(const struct draft *draft, const struct source_column *now)
 {
     const struct plan_column *before = previous_by_attnum(draft, now->attnum);
-    if (draft->previous && !draft->same_relation)
+    if (draft->previous && !draft->same_relation) {
+        /* A table that is selected again has kept its columns' numbers. */
+        const struct source_part *root = draft->source->parts.items;
+        bool returned = root->oid == draft->previous->oid && !draft->request->adopt &&
+                        (root->kind == 'r' || root->kind == 'p');
         VEC_EACH(column, draft->previous->columns)
-            if (!column->retired && str_equal(column->source, now->name))
+            if (!column->retired &&
+                (returned ? column->attnum == now->attnum : str_equal(column->source, now->name)))
                 before = column;
+    }
     if (before && before->alias && column_settings_mention(draft->options, before->alias))
         return before->alias;
     bool renamed = before && !str_equal(before->source, now->name);

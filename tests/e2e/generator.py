@@ -23,7 +23,7 @@ from pg_attribute where attrelid = %s::regclass and attnum > 0 and not attisdrop
 """
 LABELS = "select enumlabel from pg_enum where enumtypid = 'mood'::regtype order by enumsortorder"
 DONE = """
-select txid_current() % (2^32)::int8, id, relpersistence = 'p',
+select txid_current() % (2^32)::int8, id, leaf, relpersistence = 'p',
        exists (select from pg_publication where puballtables) or exists (
            select from pg_publication_rel
            where prrelid = leaf or prrelid in (select pg_partition_ancestors(leaf)))
@@ -31,7 +31,7 @@ from done join pg_class on oid = leaf where wanted"""
 
 # Every table has the columns id and k, which keep their names.
 Table = namedtuple("Table", "oid name partitioned")
-Change = namedtuple("Change", "table is_delete xid id is_logged is_published")
+Change = namedtuple("Change", "table is_delete xid id leaf is_logged is_published")
 
 
 class Generator:

@@ -61,6 +61,8 @@ LEAKS = {
         SECRETS, SWAP, "insert into t values (2, 'b', 'hush')", "drop table t"],
     "columns_trade_names_then_table_replaced": [
         SECRET_PARTS, SWAP, "insert into t values (2, 'b', 'hush')", f"drop table t; {SECRET}"],
+    "columns_trade_names_while_table_is_away": [
+        SECRETS, "alter table t rename to away", RUN, "alter table away rename to t", SWAP],
     "column_takes_a_name_then_table_dropped": [
         SECRETS, TAKE_NAME, "insert into t values (2, 'hush')", "drop table t"],
     "column_takes_a_name_and_gives_it_back": [

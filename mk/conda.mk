@@ -19,7 +19,7 @@ PG_VERSIONS ?= 14 15 16 17 18
 # These are about BigQuery's side or the daemon's own, whatever the server.
 SAME_ON_EVERY_VERSION := access_controls bigquery_faults bigquery_rules comparer crashes credentials \
 	listen logs selftest settings shape signals status transport
-VERSIONS_PYTEST_ARGS ?= -n 3 tests/e2e $(SAME_ON_EVERY_VERSION:%=--ignore=tests/e2e/test_%.py)
+VERSIONS_PYTEST_ARGS ?= -n 5 tests/e2e $(SAME_ON_EVERY_VERSION:%=--ignore=tests/e2e/test_%.py)
 # Outside the work tree: under root the server runs as nobody, who may not be able to enter it.
 PG_PREFIX ?= /var/tmp/pgbq-postgresql-$(shell id -u)
 

@@ -4,7 +4,7 @@
 FUZZ_SECONDS ?= 60
 UNIT_TESTS ?= $(basename $(notdir $(wildcard tests/unit/test_*.c)))
 FUZZERS ?= $(basename $(notdir $(wildcard tests/fuzz/fuzz_*.c)))
-PYTEST_ARGS ?= -n 3 tests/sandbox tests/e2e tests/packaging
+PYTEST_ARGS ?= -n 5 tests/sandbox tests/e2e tests/packaging
 
 # Unless the caller chose a number of jobs.
 PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
